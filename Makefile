@@ -1,0 +1,38 @@
+# Each target sets up what it needs. To choose the Python: make test PYTHON=python3.13
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+VENV ?= .venv
+INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint clean
+
+demo: $(VENV)/.run
+	@$(VENV)/bin/refold demo
+
+test: $(VENV)/.test
+	$(VENV)/bin/pytest -q -n 2 $(ARGS)
+
+# mypy needs a folder named refold to check the package under its installed name.
+lint: $(VENV)/.lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/lint-imports
+	mkdir -p $(VENV)/typing && ln -sfn "$(CURDIR)" $(VENV)/typing/refold
+	cd $(VENV)/typing && ../bin/mypy --strict --config-file refold/pyproject.toml \
+		-m refold -m refold.__main__ -m refold.cli -p refold.core -p refold.adapters -p refold.projections
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(VENV)/.created:
+	@test -n "$(PYTHON)" || { echo "refold needs Python 3.11 or later on PATH" >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/.run: pyproject.toml constraints.txt $(VENV)/.created
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml constraints.txt $(VENV)/.created
+	$(INSTALL) -e '.[$*]'
+	@touch $@ $(VENV)/.run

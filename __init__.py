@@ -1,0 +1,72 @@
+"""refold: a self-improving agent harness whose only state is an append-only log.
+
+The names in `__all__` are the public API; every submodule is private. They load on first use,
+because the kernel imports this package too and must stay light.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .adapters.api.store import Store, open_store
+    from .adapters.providers.scripted import ScriptedModel, ScriptedRequest, ScriptedResponse
+    from .adapters.providers.scripted_streams import ScriptedReply
+    from .core.errors import (
+        ConflictError,
+        RefoldError,
+        SessionBusyError,
+        StorageError,
+        UsageError,
+    )
+    from .projections.integrity import Problem, Verification
+    from .projections.replay import Divergence, Replay
+    from .projections.views import Edit, Entry, Event, Harness, Refinement, RunResult, Session
+
+__all__ = [
+    "ConflictError",
+    "Divergence",
+    "Edit",
+    "Entry",
+    "Event",
+    "Harness",
+    "Problem",
+    "Refinement",
+    "RefoldError",
+    "Replay",
+    "RunResult",
+    "ScriptedModel",
+    "ScriptedReply",
+    "ScriptedRequest",
+    "ScriptedResponse",
+    "Session",
+    "SessionBusyError",
+    "StorageError",
+    "Store",
+    "UsageError",
+    "Verification",
+    "open_store",
+]
+
+# Searched in this order, cheapest to import first.
+_HOMES = (
+    "core.errors",
+    "projections.views",
+    "projections.integrity",
+    "projections.replay",
+    "adapters.api.store",
+    "adapters.providers.scripted",
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            for home in _HOMES:
+                if found := getattr(import_module(f".{home}", __name__), name, None):
+                    return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,317 @@
+"""Every fact that the log can hold. docs/log-format.md describes the same types.
+
+A tag is never reused, and a field never changes its meaning. A new field needs a default,
+which is how an old body is upgraded on read.
+"""
+
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from .entries import Change, Kind, Level, Scope
+from .messages import ModelChoice, Part, Purpose, StopReason, Tool, Usage
+from .values import SparseValue, Value
+
+Actor = Literal["user", "model", "cell", "refiner", "host"]
+RunStatus = Literal["done", "failed", "interrupted"]
+CellStatus = Literal["ok", "error", "interrupted", "died", "unknown"]
+
+
+class Fact(msgspec.Struct, frozen=True, tag_field="type"):
+    """Something that happened."""
+
+    actor: ClassVar[Actor] = "host"
+
+    def blobs(self) -> tuple[str, ...]:
+        """The blobs that this fact names."""
+        return ()
+
+
+class Unreadable(Fact, frozen=True, tag="unreadable"):
+    """Stands in for a body that is damaged, or of a type that this version doesn't know."""
+
+    problem: str
+    damaged: bool
+
+
+# The store
+
+
+class StoreCreated(Fact, frozen=True, tag="store.created"):
+    store: str
+
+
+# A session and its runs
+
+
+class Setup(Value, frozen=True):
+    """What a resumed session keeps, unless it is given again."""
+
+    workspace: str
+    project: str
+    model: str
+    name: str | None = None
+    thinking: str | None = None
+    append_system_prompt: str | None = None
+    rules: tuple[str, ...] = ()
+
+
+class SessionStarted(Fact, frozen=True, tag="session.started"):
+    actor = "user"
+    session: str
+    root: str
+    setup: Setup
+    parent: str | None = None
+    # The last event of the history that this session goes on from.
+    continues: str | None = None
+    # The harness event that its harness is pinned to; None for the live harness.
+    harness_pin: str | None = None
+    # Refinements left out of its harness.
+    without: tuple[str, ...] = ()
+    # The one scope that all its writes go to; None where each write chooses.
+    write_scope: Scope | None = None
+
+
+class SessionConfigured(Fact, frozen=True, tag="session.configured"):
+    actor = "user"
+    setup: Setup
+
+
+class RunStarted(Fact, frozen=True, tag="run.started"):
+    actor = "user"
+    # False for a run that only carries out a slash command.
+    converse: bool
+
+
+class RunFinished(Fact, frozen=True, tag="run.finished"):
+    status: RunStatus
+    error: str | None = None
+
+
+# What the model is shown
+
+
+class EntryVersion(Value, frozen=True):
+    scope: Level
+    kind: Kind
+    id: str
+    version: int
+    refinement: str
+
+
+class Segment(SparseValue, frozen=True):
+    """Text written for the model, with where it came from."""
+
+    source: str
+    text: str
+    path: str | None = None
+    entry: EntryVersion | None = None
+
+
+class SystemRendered(Fact, frozen=True, tag="system.rendered"):
+    segments: tuple[Segment, ...]
+    tools: tuple[Tool, ...]
+
+
+class HarnessRendered(Fact, frozen=True, tag="harness.rendered"):
+    """Replaces the system prompt's harness block, and takes every earlier update out of view."""
+
+    segments: tuple[Segment, ...]
+    # The version of the harness stream that was read, and the digest of the entries in scope.
+    harness_version: int
+    harness_digest: str
+
+
+class HarnessUpdated(Fact, frozen=True, tag="harness.updated"):
+    """Adds a message with the entries that changed, so the request's prefix stays as it was."""
+
+    segments: tuple[Segment, ...]
+    harness_version: int
+    harness_digest: str
+
+
+class MessageReceived(Fact, frozen=True, tag="message.received"):
+    actor = "user"
+    text: str
+
+
+class NoticeGiven(Fact, frozen=True, tag="notice.given"):
+    topic: str
+    text: str
+
+
+class PromptRendered(Fact, frozen=True, tag="prompt.rendered"):
+    """The whole input of a model call outside the conversation."""
+
+    purpose: Purpose
+    system: str
+    text: str
+    # The event id that each [#123] in the text stood for.
+    labels: dict[int, str] = {}
+    # The refinement that the call serves.
+    refinement: str | None = None
+    # The entries that the text shows.
+    entries: tuple[EntryVersion, ...] = ()
+    # The last version of this stream that the text covers.
+    read_to: int = 0
+
+
+# Model calls
+
+
+class ModelRequested(Fact, frozen=True, tag="model.requested"):
+    purpose: Purpose
+    # The prompt.rendered event; None for a turn, whose input is the conversation.
+    prompt: str | None
+    model: ModelChoice
+    # The last harness.rendered or harness.updated event, which fixes the entry versions in view.
+    harness_view: str | None
+    request_digest: str
+    encoder: str
+    wire_digest: str
+
+
+class ModelReplied(Fact, frozen=True, tag="model.replied"):
+    actor = "model"
+    purpose: Purpose
+    prompt: str | None
+    author: str
+    parts: tuple[Part, ...]
+    stop: StopReason
+    usage: Usage
+    cost: float | None
+
+
+class ModelFailed(Fact, frozen=True, tag="model.failed"):
+    purpose: Purpose
+    prompt: str | None
+    error: str
+    status: int | None = None
+    # Seconds until the next attempt; None when there won't be one.
+    retry_in: float | None = None
+    # The host stopped waiting, so the provider's outcome is unknown.
+    abandoned: bool = False
+
+
+# The kernel
+
+
+class KernelStarted(Fact, frozen=True, tag="kernel.started"):
+    python: str
+    pid: int
+
+
+class KernelStopped(Fact, frozen=True, tag="kernel.stopped"):
+    reason: str
+
+
+class CellStarted(Fact, frozen=True, tag="cell.started"):
+    actor = "model"
+    cell: int
+    call_id: str
+    code: str
+
+
+class CellFinished(Fact, frozen=True, tag="cell.finished"):
+    actor = "cell"
+    cell: int
+    call_id: str
+    status: CellStatus
+    # As the model sees it. Where that is only the head and tail, the whole is in `full_output`.
+    output: str
+    full_output: str | None = None
+    seconds: float | None = None
+
+    def blobs(self) -> tuple[str, ...]:
+        return (self.full_output,) if self.full_output else ()
+
+
+class CallRefused(Fact, frozen=True, tag="call.refused"):
+    """The result of a tool call that never became a cell."""
+
+    call_id: str
+    reason: Literal["invalid", "skipped"]
+    output: str
+
+
+class HostCalled(Fact, frozen=True, tag="host.called"):
+    actor = "cell"
+    cell: int
+    sequence: int
+    method: str
+    arguments: dict[str, Any]
+    answer: Any = None
+    # Holds the answer's JSON in its place, when that is large.
+    answer_blob: str | None = None
+    error: str | None = None
+
+    def blobs(self) -> tuple[str, ...]:
+        return (self.answer_blob,) if self.answer_blob else ()
+
+
+# /refine, in the session's stream
+
+
+class RefineRequested(Fact, frozen=True, tag="refine.requested"):
+    actor = "user"
+    refinement: str
+    scope: Scope
+    instructions: str | None
+
+
+class RefineStarted(Fact, frozen=True, tag="refine.started"):
+    """Fixes the harness that the refiner works from. Its trajectory ends before this event."""
+
+    refinement: str
+    harness_version: int
+    harness_digest: str
+
+
+class RefineFinished(Fact, frozen=True, tag="refine.finished"):
+    refinement: str
+    outcome: Literal["applied", "held", "failed", "unchanged", "cancelled"]
+    detail: str = ""
+
+
+# The harness stream
+
+
+class RefinementProposed(Fact, frozen=True, tag="refinement.proposed"):
+    refinement: str
+    scope: Scope
+    summary: str
+    changes: tuple[Change, ...]
+    rationale: str = ""
+    expected_outcome: str = ""
+    # Where it was made.
+    session: str | None = None
+    project: str | None = None
+    # The refinements that it rolls back.
+    reverts: tuple[str, ...] = ()
+
+
+class Check(Value, frozen=True):
+    name: str
+    passed: bool
+    detail: str = ""
+
+
+class RefinementChecked(Fact, frozen=True, tag="refinement.checked"):
+    refinement: str
+    checks: tuple[Check, ...]
+
+
+class RefinementApplied(Fact, frozen=True, tag="refinement.applied"):
+    refinement: str
+
+
+class RefinementFailed(Fact, frozen=True, tag="refinement.failed"):
+    refinement: str
+    reason: str
+
+
+def tag_of(fact_type: type[Fact]) -> str:
+    return str(fact_type.__struct_config__.tag)
+
+
+FACTS = {tag_of(kind): kind for kind in Fact.__subclasses__() if kind is not Unreadable}

@@ -1,0 +1,134 @@
+"""A stream folded into state, with new events staged until one commit makes them durable."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+from .errors import SessionBusyError, StaleStreamError, StorageError
+from .events import Actor, Fact, Unreadable
+from .ports import Log, World
+from .records import Record, Tip, intact, seal
+from .secrets import Secrets
+from .streams import event_id
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Writer:
+    """Commits journals to a log, several in one transaction."""
+
+    def __init__(
+        self,
+        log: Log,
+        world: World,
+        secrets: Secrets,
+        on_commit: Callable[[Record], None] | None = None,
+    ) -> None:
+        self.log = log
+        self.world = world
+        self.secrets = secrets
+        self._on_commit = on_commit
+
+    def commit(self, *journals: "Journal[Any]") -> None:
+        staged = [record for journal in journals for record in journal.staged]
+        if not staged:
+            return
+        try:
+            committed = self.log.append(staged)
+        except BaseException:
+            for journal in journals:
+                journal.discard()
+            raise
+        for journal in journals:
+            journal.settle()
+        if self._on_commit:
+            for record in committed:
+                self._on_commit(record)
+
+    def transact(self, shared: "Journal[Any]", stage: Callable[[], T], *own: "Journal[Any]") -> T:
+        """Run `stage` on the newest state of a stream that others write too, until it commits.
+
+        What it stages in the `own` journals commits with it.
+        """
+        self.commit(*own)
+        while True:
+            shared.catch_up()
+            try:
+                result = stage()
+                self.commit(shared, *own)
+            except StaleStreamError as stale:
+                if stale.stream != shared.stream:
+                    raise SessionBusyError(str(stale)) from None
+            else:
+                return result
+            finally:
+                for journal in (shared, *own):
+                    journal.discard()
+
+
+class Journal(Generic[S]):
+    """`state` is always the fold of the stream's committed events and then the staged ones."""
+
+    def __init__(
+        self, writer: Writer, stream: str, initial: S, fold: Callable[[S, Iterable[Record]], S]
+    ) -> None:
+        self.writer = writer
+        self.stream = stream
+        self.state = initial
+        self.staged: list[Record] = []
+        self._fold = fold
+        self._tip = Tip()
+        self._committed = (initial, self._tip)
+        self._unknown: str | None = None
+
+    @property
+    def last_event(self) -> str | None:
+        return event_id(self.stream, self._tip.version) if self._tip.version else None
+
+    def catch_up(self) -> S:
+        """Fold what has been appended since the last read. Nothing may be staged."""
+        found = self.writer.log.read(self.stream, after=self._tip.version)
+        try:
+            self.state = self._fold(self.state, map(self._follow, intact(found, self._tip)))
+        except BaseException:
+            self.discard()
+            raise
+        self.settle()
+        return self.state
+
+    def _follow(self, record: Record) -> Record:
+        self._tip = Tip(record.version, record.hash)
+        if isinstance(record.fact, Unreadable):
+            self._unknown = f"event #{record.position} {record.fact.problem}"
+        return record
+
+    def stage(
+        self, facts: Sequence[Fact], *, cause: str | None = None, actor: Actor | None = None
+    ) -> None:
+        """The first fact's cause is `cause`; without one, and for the rest, the event before."""
+        if facts and self._unknown:
+            raise StorageError(
+                f"{self._unknown}; upgrade refold to write to {self.stream} (reading still works)"
+            )
+        records = []
+        for fact in facts:
+            record = seal(
+                self.stream,
+                self._tip,
+                self.writer.secrets.recordable(fact),
+                time=self.writer.world.now(),
+                actor=actor or fact.actor,
+                cause=cause or self.last_event,
+            )
+            records.append(self._follow(record))
+            cause = None
+        self.staged += records
+        self.state = self._fold(self.state, records)
+
+    def settle(self) -> None:
+        self._committed = (self.state, self._tip)
+        self.staged = []
+
+    def discard(self) -> None:
+        self.state, self._tip = self._committed
+        self.staged = []

@@ -1,0 +1,103 @@
+"""What goes to a model and comes back, in no provider's format."""
+
+from typing import Any, Literal
+
+from .values import SparseValue, Value
+
+Purpose = Literal["turn", "ask", "compact", "refine", "guard"]
+StopReason = Literal["end", "length", "refusal"]
+
+
+class Text(SparseValue, frozen=True, tag="text"):
+    text: str
+
+
+class Thinking(SparseValue, frozen=True, tag="thinking"):
+    text: str
+    signature: str = ""
+    # The provider's own name for this kind of block, needed to send it back.
+    form: str = ""
+
+
+class ToolCall(SparseValue, frozen=True, tag="tool_call"):
+    id: str
+    name: str
+    # As the model wrote them, so not always JSON.
+    arguments: str
+
+
+Part = Text | Thinking | ToolCall
+
+
+class Message(SparseValue, frozen=True):
+    role: Literal["user", "assistant", "tool"]
+    parts: tuple[Part, ...]
+    call_id: str = ""
+    is_error: bool = False
+    # Who wrote an assistant message. Thinking is only ever sent back to its author.
+    author: str = ""
+
+
+def text_of(parts: tuple[Part, ...]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+def calls_of(parts: tuple[Part, ...]) -> tuple[ToolCall, ...]:
+    return tuple(part for part in parts if isinstance(part, ToolCall))
+
+
+class Tool(SparseValue, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Request(Value, frozen=True):
+    system: tuple[str, ...]
+    tools: tuple[Tool, ...]
+    messages: tuple[Message, ...]
+
+
+class ModelChoice(Value, frozen=True):
+    """A model with every setting that shapes its request body. It holds no address or key."""
+
+    provider: str
+    id: str
+    api: str
+    context_window: int
+    max_tokens: int
+    settings: dict[str, Any] = {}
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}/{self.id}"
+
+    @property
+    def author(self) -> str:
+        return f"{self.api}:{self.name}"
+
+
+class Usage(Value, frozen=True):
+    """Tokens of one call. `input` leaves out what was read from or written to the cache."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Reply(Value, frozen=True):
+    parts: tuple[Part, ...]
+    stop: StopReason = "end"
+    usage: Usage = Usage()
+    # In US dollars; None where the price is unknown.
+    cost: float | None = None
+
+
+class Failure(Value, frozen=True):
+    """An attempt that gave no complete reply."""
+
+    error: str
+    retryable: bool
+    status: int | None = None
+    retry_after: float | None = None

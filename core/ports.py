@@ -1,0 +1,99 @@
+"""All that the core needs from the outside world."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, Literal, Protocol
+
+from .events import CellStatus, KernelStarted
+from .messages import Failure, ModelChoice, Purpose, Reply, Request
+from .records import Record
+from .values import Value
+
+
+class Log(Protocol):
+    @property
+    def store_id(self) -> str: ...
+
+    def read(self, stream: str, *, after: int = 0, types: Sequence[str] = ()) -> Iterator[Record]:
+        """A stream's events past version `after`, in order."""
+
+    def append(self, records: Sequence[Record]) -> list[Record]:
+        """Commit all or none, durably, and return them with their positions.
+
+        Raises StaleStreamError if a version is taken.
+        """
+
+    def put_blob(self, data: bytes) -> str:
+        """Store `data` durably and return its id."""
+
+    def get_blob(self, blob: str) -> bytes: ...
+
+
+class World(Protocol):
+    """Time and chance."""
+
+    def now(self) -> str: ...
+
+    def new_id(self) -> str:
+        """32 random hex digits."""
+
+    def random(self) -> float: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class Wire(Value, frozen=True):
+    """A request body, and the versioned name of the encoder that made it."""
+
+    encoder: str
+    body: bytes
+
+
+OnDelta = Callable[[Literal["text", "thinking", "code"], str], None]
+
+
+class Model(Protocol):
+    @property
+    def choice(self) -> ModelChoice: ...
+
+    def encode(self, request: Request) -> Wire: ...
+
+    async def send(self, body: bytes, purpose: Purpose, on_delta: OnDelta) -> Reply | Failure:
+        """Make one attempt."""
+
+
+class CellResult(Value, frozen=True):
+    status: CellStatus
+    output: str
+    seconds: float | None = None
+
+
+class HostAnswer(Value, frozen=True):
+    answer: Any = None
+    error: str | None = None
+
+
+OnHostCall = Callable[[str, dict[str, Any]], Awaitable[HostAnswer]]
+
+
+class Kernel(Protocol):
+    @property
+    def alive(self) -> bool:
+        """Whether a started kernel is still there to take a cell."""
+
+    def warm(self) -> None:
+        """Begin to start a kernel, without waiting for it."""
+
+    async def start(self, on_host_call: OnHostCall) -> KernelStarted:
+        """Raises KernelError if no kernel comes up."""
+
+    async def execute(self, cell: int, code: str) -> CellResult: ...
+
+    async def interrupt(self) -> CellResult:
+        """Stop the cell whose `execute` was cancelled, and return what it printed."""
+
+
+class Observer(Protocol):
+    def recorded(self, record: Record) -> None:
+        """Called once the record is durable."""
+
+    def delta(self, kind: Literal["text", "thinking", "code"], text: str) -> None: ...

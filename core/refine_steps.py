@@ -1,0 +1,51 @@
+"""Takes /refine one step further: start it, write the next part's prompt, or submit the draft."""
+
+from . import refiner
+from .events import RefineFinished, RefineRequested, RefineStarted
+from .harness import Refinement, harness_digest
+from .messages import ModelChoice
+from .refinements import Origin, Propose
+from .refining import Reading
+from .workbench import Workbench
+
+
+def advance(bench: Workbench, model: ModelChoice) -> None:
+    request, reading = bench.state.refines.queue[0], bench.state.refines.reading
+    if reading and reading.complete:
+        _submit(bench, request, reading)
+        return
+    harness = bench.harness.catch_up()
+    entries = harness.visible(bench.state.scopes)
+    if reading is None:
+        bench.stage(RefineStarted(request.refinement, harness.version, harness_digest(entries)))
+        return
+    # Labels are positions, which only committed events have.
+    bench.commit()
+    unread = bench.writer.log.read(bench.session.stream, after=reading.read_to)
+    bench.stage(refiner.next_prompt(request, reading, entries, unread, model))
+
+
+def _submit(bench: Workbench, request: RefineRequested, reading: Reading) -> None:
+    draft, state = reading.draft, bench.state
+    if not draft.edits and not draft.problem:
+        bench.stage(RefineFinished(request.refinement, "unchanged", draft.summary))
+        return
+    command = Propose(
+        refinement=request.refinement,
+        origin=Origin("refiner", state.setup.project, state.id),
+        scope=request.scope,
+        in_view=state.scopes,
+        edits=draft.edits,
+        summary=draft.summary,
+        rationale=draft.rationale,
+        expected_outcome=draft.expected_outcome,
+        based_on=reading.harness_version,
+        unreadable=draft.problem,
+    )
+    bench.refine(command, reading.last_reply, lambda made: [_finished(made)])
+
+
+def _finished(refinement: Refinement) -> RefineFinished:
+    if refinement.status == "applied":
+        return RefineFinished(refinement.id, "applied")
+    return RefineFinished(refinement.id, "failed", refinement.reason)

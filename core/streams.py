@@ -1,0 +1,24 @@
+"""The names of streams and events. Both survive a move to another store; positions don't."""
+
+STORE_STREAM = "store"
+
+
+def harness_stream(store: str) -> str:
+    return f"{store}/harness"
+
+
+def session_stream(store: str, session: str) -> str:
+    return f"{store}/session/{session}"
+
+
+def session_of(stream: str) -> str | None:
+    return stream.partition("/session/")[2] or None
+
+
+def event_id(stream: str, version: int) -> str:
+    return f"{stream}@{version}"
+
+
+def split_event_id(event: str) -> tuple[str, int]:
+    stream, _, version = event.rpartition("@")
+    return stream, int(version)

@@ -1,0 +1,32 @@
+"""Small rules for text that comes from outside."""
+
+from collections.abc import Callable
+
+
+def encodable(text: str) -> str:
+    """`text` as UTF-8 can hold it: surrogate pairs joined, lone ones spelled out as `\\ud800`."""
+    if text.isascii():
+        return text
+    joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return joined.encode("utf-8", "backslashreplace").decode()
+
+
+def _left_out(count: int) -> str:
+    return f"[{count:,} characters left out]"
+
+
+def head_and_tail(text: str, limit: int, gap: Callable[[int], str] = _left_out) -> str:
+    """At most `limit` characters of `text`, from its two ends, around a line that says so."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n{gap(len(text) - 2 * half)}\n{text[len(text) - half :]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

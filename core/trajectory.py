@@ -1,0 +1,35 @@
+"""A session's events as text for another model to judge, each under its position."""
+
+from .events import (
+    CallRefused,
+    CellFinished,
+    CellStarted,
+    MessageReceived,
+    ModelReplied,
+    NoticeGiven,
+)
+from .messages import text_of
+from .records import Record
+from .text import head_and_tail
+
+
+def labelled(record: Record, limit: int) -> str | None:
+    """The event in about `limit` characters, or None if it says nothing about the work."""
+    match fact := record.fact:
+        case MessageReceived():
+            speaker, text = "user", fact.text
+        case ModelReplied(prompt=None) if text_of(fact.parts).strip():
+            speaker, text = "agent", text_of(fact.parts)
+        case CellStarted():
+            speaker, text = f"cell {fact.cell}", fact.code
+        case CellFinished():
+            speaker, text = f"output of cell {fact.cell} ({fact.status})", fact.output
+        case CallRefused():
+            speaker, text = "refused tool call", fact.output
+        case NoticeGiven():
+            speaker, text = "notice", fact.text
+        case _:
+            return None
+    # Further lines are indented, so that no text can pose as a labelled event.
+    body = "\n  ".join(head_and_tail(text.strip(), limit).splitlines())
+    return f"[#{record.position}] {speaker}: {body}"

@@ -1,0 +1,179 @@
+"""Rebuilds requests and harness states from the log, and checks them against what was recorded."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ..core import harness, session
+from ..core.entries import Scope, scopes_of
+from ..core.events import (
+    EntryVersion,
+    HarnessRendered,
+    HarnessUpdated,
+    ModelRequested,
+    RefineFinished,
+    RefineStarted,
+    Unreadable,
+)
+from ..core.harness import Harness, Refinement, harness_digest, short_id
+from ..core.messages import ModelChoice, Request
+from ..core.records import Record
+from ..core.session import Session
+from ..core.values import Value, sha256
+from .harness_history import at_position, at_version
+
+# The body that the named encoder makes, or None if this version has no such encoder.
+Encode = Callable[[str, ModelChoice, Request], bytes | None]
+
+
+class RebuiltRequest(Value, frozen=True):
+    position: int
+    request: Request
+    entries: tuple[EntryVersion, ...]
+    # None when the encoder that wrote the original is gone.
+    body: bytes | None
+    mismatch: str | None
+
+
+class Divergence(Value, frozen=True):
+    """The first event that the rest of the log doesn't bear out."""
+
+    position: int
+    message: str
+
+
+class Replay(Value, frozen=True):
+    """How many recorded requests were rebuilt exactly, and the harness that the log leads to."""
+
+    requests: int
+    matched: int
+    harness_digest: str
+    divergence: Divergence | None
+    # Requests whose content matched, but whose bytes can't be checked with today's encoders.
+    encoder_changed: int = 0
+    # For a refinement: the harness before it, and the text that the refiner was given.
+    harness_digest_before: str | None = None
+    refiner_saw: tuple[str, ...] = ()
+
+
+def walk(records: Iterable[Record]) -> Iterator[tuple[Session, Record]]:
+    """Each event with the state just before it."""
+    state = Session()
+    for record in records:
+        yield state, record
+        state = session.evolve(state, record)
+
+
+def rebuild(state: Session, position: int, fact: ModelRequested, encode: Encode) -> RebuiltRequest:
+    talk = state.input_of(fact.prompt)
+    request = talk.request()
+    body = encode(fact.encoder, fact.model, request)
+    mismatch = None
+    if talk.digest != fact.request_digest:
+        mismatch = "the rebuilt request doesn't match its recorded digest"
+    elif body is not None and sha256(body) != fact.wire_digest:
+        mismatch = "the rebuilt body doesn't match the digest of the one that was sent"
+    call = state.model_calls.get(fact.prompt)
+    entries = call.prompt.entries if call and call.prompt else state.view.in_view
+    return RebuiltRequest(position, request, entries, body, mismatch)
+
+
+class _Tally:
+    def __init__(self, harness_records: Sequence[Record], encode: Encode) -> None:
+        self._harness_records = harness_records
+        self._encode = encode
+        self._harness = Harness()
+        self._requests = self._matched = self._encoder_changed = 0
+        self._divergence: Divergence | None = None
+
+    def diverge(self, position: int, message: str) -> None:
+        self._divergence = self._divergence or Divergence(position, message)
+
+    def check(self, state: Session, record: Record) -> RebuiltRequest | None:
+        match fact := record.fact:
+            case ModelRequested():
+                rebuilt = rebuild(state, record.position, fact, self._encode)
+                self._requests += 1
+                self._matched += rebuilt.mismatch is None
+                self._encoder_changed += rebuilt.body is None
+                if rebuilt.mismatch:
+                    self.diverge(record.position, rebuilt.mismatch)
+                return rebuilt
+            case HarnessRendered() | HarnessUpdated() | RefineStarted():
+                unfolded = self._harness_records[self._harness.version : fact.harness_version]
+                self._harness = harness.fold(self._harness, unfolded)
+                if harness_digest(self._harness.visible(state.scopes)) != fact.harness_digest:
+                    self.diverge(record.position, "the rebuilt harness is not the one it records")
+            case Unreadable(damaged=True):
+                self.diverge(record.position, f"it {fact.problem}")
+        return None
+
+    def result(self, digest: str, before: str | None = None, saw: Iterable[str] = ()) -> Replay:
+        counts = (self._requests, self._matched)
+        return Replay(*counts, digest, self._divergence, self._encoder_changed, before, tuple(saw))
+
+
+def replay_session(
+    records: Iterable[Record], harness_records: Sequence[Record], encode: Encode
+) -> Replay:
+    tally = _Tally(harness_records, encode)
+    state, position = Session(), 0
+    for version, (before, record) in enumerate(walk(records), start=1):
+        if record.version != version:
+            tally.diverge(record.position, "an event before it is missing")
+        tally.check(before, record)
+        state, position = before, record.position
+    at_end = at_position(harness_records, position)
+    return tally.result(harness_digest(at_end.visible(state.scopes)))
+
+
+def scopes_around(refinement: Refinement) -> tuple[Scope, ...]:
+    """The scopes in which a refinement's effect is seen."""
+    scope = refinement.proposal.scope
+    project = scope.owner if scope.level == "project" else refinement.proposal.project
+    return scopes_of(project, scope.owner if scope.level == "session" else None)
+
+
+def replay_refinement(
+    refinement: Refinement,
+    session_records: Iterable[Record],
+    harness_records: Sequence[Record],
+    encode: Encode,
+) -> Replay:
+    """`session_records` is the stream of the session whose refiner wrote it, if one did."""
+    tally = _Tally(harness_records, encode)
+    saw: dict[str, None] = {}
+    for state, record in walk(session_records):
+        if not state.refines.queue or state.refines.queue[0].refinement != refinement.id:
+            continue
+        if isinstance(record.fact, RefineFinished):
+            if state.refines.reading and not _follows_from(refinement, state):
+                tally.diverge(record.position, "its edits are not those in the refiner's reply")
+            break
+        if isinstance(record.fact, ModelRequested) and record.fact.purpose != "refine":
+            continue
+        tally.check(state, record)
+        if (reading := state.refines.reading) and reading.open_prompt:
+            prompt = state.model_calls[reading.open_prompt].prompt
+            saw[prompt.text if prompt else ""] = None
+
+    version = refinement.applied_at or refinement.proposed_at
+    before = at_version(harness_records, version - 1)
+    after = harness.fold(before, harness_records[version - 1 : version])
+    for change in refinement.proposal.changes if refinement.applied_at else ():
+        if before.entry(change.key) != change.before:
+            message = f"{short_id(refinement.id)} records another earlier state of {change.id}"
+            tally.diverge(harness_records[version - 1].position, message)
+    scopes = scopes_around(refinement)
+    digests = [harness_digest(state.visible(scopes)) for state in (after, before)]
+    return tally.result(digests[0], digests[1], saw)
+
+
+def _follows_from(refinement: Refinement, state: Session) -> bool:
+    changes = refinement.proposal.changes
+    edits = state.refines.reading.draft.edits if state.refines.reading else ()
+    if not changes:
+        return True
+    return len(edits) == len(changes) and all(
+        (edit.kind, edit.id) == (change.kind, change.id)
+        and change.after == (None if edit.action == "delete" else edit.applied_to(change.after))
+        for edit, change in zip(edits, changes, strict=True)
+    )

@@ -1,0 +1,114 @@
+"""The session list: who ran where, how it ended, and what it used."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from ..core.errors import UsageError
+from ..core.events import (
+    MessageReceived,
+    ModelReplied,
+    RunFinished,
+    RunStarted,
+    SessionConfigured,
+    SessionStarted,
+    Setup,
+    Unreadable,
+    tag_of,
+)
+from ..core.records import Record
+from ..core.streams import session_of
+from ..core.text import one_line
+from ..core.values import Value
+
+TYPES = tuple(
+    tag_of(kind)
+    for kind in (
+        SessionStarted,
+        SessionConfigured,
+        RunStarted,
+        RunFinished,
+        MessageReceived,
+        ModelReplied,
+    )
+)
+
+
+class SessionRow(Value, frozen=True):
+    id: str
+    stream: str
+    root: str
+    parent: str | None = None
+    setup: Setup = Setup("", "", "")
+    started: str = ""
+    updated: str = ""
+    # Of the last event folded in; orders sessions by their latest activity.
+    position: int = 0
+    # "running" says only that a run is open. Whether its process lives is not in the log.
+    status: str = "idle"
+    task: str = ""
+    tokens: int = 0
+    cost: float | None = None
+
+
+Sessions = Mapping[str, SessionRow]
+
+
+def fold(state: Sessions, records: Iterable[Record]) -> Sessions:
+    rows = dict(state)
+    for record in records:
+        if session := session_of(record.stream):
+            row = rows.get(session) or SessionRow(session, record.stream, root=session)
+            if row.status != "damaged":
+                row = _evolve(row, record)
+                rows[session] = replace(row, updated=record.header.time, position=record.position)
+    return rows
+
+
+def _evolve(row: SessionRow, record: Record) -> SessionRow:
+    match fact := record.fact:
+        case ModelReplied(usage=usage):
+            # Cache reads count toward cost alone: each turn reads the whole conversation again.
+            tokens = row.tokens + usage.input + usage.cache_write + usage.output
+            cost = row.cost if fact.cost is None else (row.cost or 0) + fact.cost
+            return replace(row, tokens=tokens, cost=cost)
+        case SessionStarted():
+            started = record.header.time
+            return replace(
+                row, root=fact.root, parent=fact.parent, setup=fact.setup, started=started
+            )
+        case SessionConfigured():
+            return replace(row, setup=fact.setup)
+        case MessageReceived() if not row.task:
+            return replace(row, task=one_line(fact.text, 120))
+        case RunStarted():
+            return replace(row, status="running")
+        case RunFinished():
+            return replace(row, status=fact.status)
+        case Unreadable(damaged=True):
+            return replace(row, status="damaged")
+    return row
+
+
+def find(sessions: Sessions, wanted: str) -> SessionRow:
+    """The session with that id, name or unique id prefix."""
+    if wanted in sessions:
+        return sessions[wanted]
+    matches = [row for row in sessions.values() if row.setup.name == wanted] or [
+        row for row in sessions.values() if wanted and row.id.startswith(wanted)
+    ]
+    if not matches:
+        raise UsageError(f"no session {wanted!r}; `refold list` shows them")
+    if len(matches) > 1:
+        ids = ", ".join(row.id for row in matches[:5])
+        raise UsageError(f"{wanted!r} fits {len(matches)} sessions; give one of their ids: {ids}")
+    return matches[0]
+
+
+def latest_in(sessions: Sessions, workspace: str) -> SessionRow:
+    here = [r for r in sessions.values() if r.setup.workspace == workspace and r.parent is None]
+    if not here:
+        raise UsageError(
+            f"no session to continue in {workspace}; leave out -c, or name one with -r"
+        )
+    return max(here, key=lambda row: row.position)

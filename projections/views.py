@@ -1,0 +1,182 @@
+"""The public shapes of what is in the log. The Python API returns them, and --json prints them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from ..core import entries, harness
+from ..core.records import Record
+from ..core.values import Value
+from .sessions import SessionRow
+
+
+class Event(Value, frozen=True):
+    """One event. `cause` is the id of the event that led to it, and `digest` that of its body."""
+
+    position: int
+    stream: str
+    version: int
+    id: str
+    type: str
+    time: str
+    actor: str
+    cause: str | None
+    digest: str
+    data: dict[str, Any]
+
+
+class Entry(Value, frozen=True):
+    """A harness entry, with the refinement that made it what it is."""
+
+    kind: str
+    id: str
+    title: str
+    content: str
+    path: str | None
+    metadata: dict[str, Any] | None
+    reference: dict[str, Any] | None
+    arguments: dict[str, Any] | None
+    code: str | None
+    scope: str
+    version: int
+    refinement: str
+
+
+class Harness(Value, frozen=True):
+    """The entries in view from one place at one time. The digest covers their content."""
+
+    digest: str
+    entries: tuple[Entry, ...]
+
+
+class Edit(Value, frozen=True):
+    """A change to one entry. `evidence` holds positions in this log."""
+
+    action: str
+    scope: str
+    kind: str
+    id: str
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+    reason: str
+    evidence: tuple[int, ...]
+
+
+class Refinement(Value, frozen=True):
+    """One atomic set of edits. `reason` says why it failed, if it did."""
+
+    id: str
+    status: str
+    scope: str
+    actor: str
+    session: str | None
+    time: str
+    summary: str
+    rationale: str
+    expected_outcome: str
+    edits: tuple[Edit, ...]
+    checks: tuple[dict[str, Any], ...]
+    reason: str
+    rolled_back: tuple[str, ...]
+    rolled_back_by: str | None
+
+
+class Session(Value, frozen=True):
+    """A session. `pid` is set while a process drives it; `cost` is None if no price is known."""
+
+    id: str
+    name: str | None
+    parent: str | None
+    status: str
+    tokens: int
+    cost: float | None
+    pid: int | None
+    model: str
+    cwd: str
+    started: str
+    updated: str
+    task: str
+
+
+class RunResult(Value, frozen=True):
+    """How a run ended. `status` is "done" or "failed"; `refinement` is what /refine made."""
+
+    session: str | None
+    status: str
+    answer: str
+    error: str | None = None
+    refinement: Refinement | None = None
+
+
+def event_view(record: Record) -> Event:
+    header = record.header
+    return Event(
+        position=record.position,
+        stream=record.stream,
+        version=record.version,
+        id=header.id,
+        type=header.type,
+        time=header.time,
+        actor=header.actor,
+        cause=header.cause,
+        digest=header.digest,
+        data=record.data(),
+    )
+
+
+def harness_view(visible: list[harness.LiveEntry]) -> Harness:
+    shown = tuple(Entry(**live.data()) for live in visible)
+    return Harness(harness.harness_digest(visible), shown)
+
+
+def edit_view(change: entries.Change, position_of: Callable[[str], int | None]) -> Edit:
+    return Edit(
+        action=change.action,
+        scope=change.scope.level,
+        kind=change.kind,
+        id=change.id,
+        before=msgspec.structs.asdict(change.before) if change.before else None,
+        after=msgspec.structs.asdict(change.after) if change.after else None,
+        reason=change.reason,
+        evidence=tuple(filter(None, map(position_of, change.evidence))),
+    )
+
+
+def refinement_view(
+    refinement: harness.Refinement, position_of: Callable[[str], int | None]
+) -> Refinement:
+    proposal = refinement.proposal
+    return Refinement(
+        id=refinement.id,
+        status=refinement.status,
+        scope=proposal.scope.level,
+        actor=refinement.actor,
+        session=proposal.session,
+        time=refinement.time,
+        summary=proposal.summary,
+        rationale=proposal.rationale,
+        expected_outcome=proposal.expected_outcome,
+        edits=tuple(edit_view(change, position_of) for change in proposal.changes),
+        checks=tuple(msgspec.structs.asdict(check) for check in refinement.checks),
+        reason=refinement.reason,
+        rolled_back=proposal.reverts,
+        rolled_back_by=refinement.rolled_back_by,
+    )
+
+
+def session_view(row: SessionRow, pid: int | None) -> Session:
+    return Session(
+        id=row.id,
+        name=row.setup.name,
+        parent=row.parent,
+        status="interrupted" if row.status == "running" and pid is None else row.status,
+        tokens=row.tokens,
+        cost=None if row.cost is None else round(row.cost, 8),
+        pid=pid,
+        model=row.setup.model,
+        cwd=row.setup.workspace,
+        started=row.started,
+        updated=row.updated,
+        task=row.task,
+    )
