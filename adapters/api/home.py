@@ -1,0 +1,103 @@
+"""One home's parts, and how the names that people type are looked up in it."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from ...core.entries import Scope, scopes_of
+from ...core.errors import UsageError
+from ...core.harness import Harness, Refinement
+from ...core.journal import Journal, Writer
+from ...core.records import Record, intact
+from ...core.refinements import Propose, RollBack
+from ...core.secrets import Secrets
+from ...core.streams import harness_stream
+from ...core.workbench import open_harness, stage_refinement
+from ...projections import harness_history, sessions, views
+from ...projections.replay import scopes_around
+from ...projections.sessions import SessionRow
+from ..config.settings import Models, read_models
+from ..config.text_files import Warn
+from ..config.workspace import project_of, workspace_at
+from ..providers.credentials import known_secrets
+from ..store.locks import SessionLocks
+from ..store.log import SqliteLog
+from ..store.session_index import SessionIndex
+from ..world import SystemWorld
+
+Folder = str | os.PathLike[str]
+# A position, or a refinement for the moment just after it.
+Moment = int | str
+
+
+def as_position(text: Moment) -> int | None:
+    digits = str(text).strip().removeprefix("#")
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 30 else None
+
+
+class Home:
+    def __init__(self, path: Path, warn: Warn) -> None:
+        self.path = path
+        self.warn = warn
+        self.world = SystemWorld()
+        self.log = SqliteLog(path)
+        self.index = SessionIndex(self.log)
+        self.locks = SessionLocks(path / "locks")
+        self._secrets = Secrets()
+
+    def session(self, wanted: str) -> SessionRow:
+        return sessions.find(self.index.current(), wanted)
+
+    def stream(self, stream: str) -> Iterator[Record]:
+        return intact(self.log.read(stream))
+
+    def harness_records(self) -> Iterator[Record]:
+        return self.stream(harness_stream(self.log.store_id))
+
+    def harness(self, at: Moment | None = None) -> Harness:
+        if at is not None and (position := as_position(at)) is not None:
+            if position > (last := self.log.last_position()):
+                raise UsageError(f"no event #{position}; the log ends at #{last}")
+            return harness_history.at_position(self.harness_records(), position)
+        now = self._journal.catch_up() if self.log.store_id else Harness()
+        if at is None:
+            return now
+        refinement = now.find(str(at))
+        version = refinement.applied_at or refinement.proposed_at
+        return harness_history.at_version(self.harness_records(), version)
+
+    @cached_property
+    def _journal(self) -> Journal[Harness]:
+        """Kept between calls, so that each reads only what is new."""
+        return open_harness(Writer(self.log, self.world, self._secrets))
+
+    def scopes(
+        self, session: str | None, cwd: Folder | None, *moments: Moment | None
+    ) -> tuple[Scope, ...]:
+        """The scopes in view from a session, or else from where a named refinement took effect."""
+        if session is not None:
+            row = self.session(session)
+            return scopes_of(row.setup.project, row.root)
+        for moment in moments:
+            if cwd is None and moment is not None and as_position(moment) is None:
+                refinement = self.harness().find(str(moment))
+                if refinement.proposal.scope.level != "global":
+                    return scopes_around(refinement)
+        return scopes_of(str(project_of(workspace_at(cwd))))
+
+    def submit(self, command: Propose | RollBack) -> views.Refinement:
+        """A person's refinement, made outside any run."""
+        try:
+            models = read_models(self.path, lambda _: None)
+        except UsageError:
+            # A broken models.json must not stand in the way of a rollback.
+            models = Models()
+        self._secrets.update(known_secrets(models))
+        self.log.create(self.world)
+        journal = self._journal
+        made = journal.writer.transact(journal, lambda: stage_refinement(journal, command))
+        return self.view(made)
+
+    def view(self, refinement: Refinement) -> views.Refinement:
+        return views.refinement_view(refinement, self.log.position_of)

@@ -1,0 +1,1 @@
+"""The commands. Each module imports the heavy parts only once its command runs."""

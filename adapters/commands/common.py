@@ -1,0 +1,51 @@
+"""What all commands share."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ..terminal.screen import Aside, Line, Screen
+
+if TYPE_CHECKING:
+    from ..api.store import Store
+
+T = TypeVar("T")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def store() -> "Store":
+    """The store in REFOLD_HOME, open until the command ends."""
+    from ..api.store import open_store
+
+    return click.get_current_context().with_resource(open_store(on_warning=Aside().warn))
+
+
+def out() -> Screen:
+    return Screen(sys.stdout)
+
+
+def report(as_json: bool, data: Any, lines: Iterable[Line]) -> None:
+    if as_json:
+        out().json(data)
+    else:
+        out().show(lines)
+
+
+def report_all(
+    as_json: bool, items: list[T], lines: Callable[[list[T]], Iterable[Line]], if_none: str
+) -> None:
+    screen = out()
+    if as_json:
+        for item in items:
+            screen.json(item)
+    elif items:
+        screen.show(lines(items))
+    else:
+        Aside().say(if_none)

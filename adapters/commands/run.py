@@ -1,0 +1,96 @@
+"""`refold -p`: run an agent to the end."""
+
+import signal
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...core.errors import RefoldError, UsageError
+from ..terminal.screen import Aside
+from .common import out, store
+
+if TYPE_CHECKING:
+    from ...projections.views import RunResult
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[PROMPT] [@FILE]...")
+@click.option(
+    "-p", "--print", "to_the_end", is_flag=True, help="Run to the end and print the answer."
+)
+@click.option(
+    "-c", "--continue", "latest", is_flag=True, help="Go on with this folder's latest session."
+)
+@click.option("-r", "--resume", metavar="SESSION", help="Go on with a session, by id or name.")
+@click.option("--model", metavar="PROVIDER/ID", help="The model to use.")
+@click.option("--provider", metavar="NAME", help="The provider, if --model has none.")
+@click.option("--thinking", metavar="LEVEL", help="off, minimal, low, medium, high, xhigh or max.")
+@click.option("--name", metavar="NAME", help="A name for the session.")
+@click.option("--cwd", metavar="DIR", help="The workspace. [default: this folder]")
+@click.option("--append-system-prompt", metavar="TEXT", help="Text to add to the system prompt.")
+@click.option("--rule", "rules", metavar="TEXT", multiple=True, help="A standing rule; repeatable.")
+@click.option(
+    "--mode", type=click.Choice(["text"]), expose_value=False, help="The form of the output."
+)
+def run(
+    words: tuple[str, ...], to_the_end: bool, latest: bool, resume: str | None, **options: Any
+) -> None:
+    """A self-improving agent whose every step is an event in a log, to replay, audit or roll back.
+
+    Piped input and @FILEs join the prompt. The answer goes to stdout, and progress to stderr.
+    """
+    if not to_the_end:
+        raise UsageError('add -p to run a task, as in `refold -p "fix the tests"`; see --help')
+    if latest and resume is not None:
+        raise UsageError("-c and -r each choose a session; give one of them")
+    import asyncio
+
+    from ...projections.sessions import latest_in
+    from ..config.workspace import workspace_at
+    from ..terminal.progress import Progress
+    from .prompt_input import prompt_from
+
+    aside, opened = Aside(), store()
+    prompt = prompt_from(words, aside.warn)
+    if latest:
+        resume = latest_in(opened._home.index.current(), str(workspace_at(options["cwd"]))).id
+    progress = Progress(aside)
+    running = opened.arun(
+        prompt, resume=resume, on_event=progress.event, on_delta=progress.delta, **options
+    )
+    try:
+        result = asyncio.run(_until_signalled(running))
+    except asyncio.CancelledError:
+        if progress.session:
+            aside.say(f"To go on: refold -p -r {progress.session}")
+        raise click.Abort from None
+    _print(result, is_command=prompt.lstrip().startswith("/refine"))
+
+
+async def _until_signalled(running: Coroutine[Any, Any, "RunResult"]) -> "RunResult":
+    import asyncio
+
+    task = asyncio.create_task(running)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a hang-up is meant to be survived.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    return await task
+
+
+def _print(result: "RunResult", *, is_command: bool) -> None:
+    from ...core.harness import short_id
+    from ..terminal.refinements import refinement_lines
+
+    refinement = result.refinement
+    if result.answer.strip():
+        out().say(result.answer.strip("\n"))
+    if refinement and refinement.status == "failed":
+        raise RefoldError(f"{short_id(refinement.id)} failed, so nothing changed: {result.error}")
+    if refinement:
+        out().show(refinement_lines(refinement))
+    elif is_command and not result.error:
+        out().say("The refiner found nothing to change.")
+    if result.error:
+        raise RefoldError(result.error)

@@ -1,0 +1,103 @@
+"""Reads a JSON file into typed settings, naming the file and the key of whatever is wrong."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from ...core.errors import UsageError
+from ...core.text import encodable
+from ...core.values import map_strings
+from .text_files import Warn, read_text
+
+MAX_BYTES = 1_000_000
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+
+def read_json(path: Path, shape: type[T], warn: Warn) -> T:
+    """A missing or blank file gives the defaults. Comments and trailing commas are allowed."""
+    text = read_text(path, MAX_BYTES, warn) if path.is_symlink() or path.exists() else ""
+    if not re.sub(r"//.*|/\*[\s\S]*?\*/", "", text).strip():
+        return shape()
+
+    def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        keys = [key for key, _ in items]
+        if len(set(keys)) < len(keys):
+            repeated = next(key for key in keys if keys.count(key) > 1)
+            warn(f"{path}: {repeated!r} is given twice; the last one counts")
+        return dict(items)
+
+    try:
+        data = map_strings(_parse(text, pairs), encodable)
+    except RecursionError:
+        raise UsageError(f"{path} nests too deeply to be a settings file") from None
+    except ValueError as error:
+        where = str(error).replace("<string>:", "line ")
+        raise UsageError(f"{path} is not valid JSON: {where}") from None
+    for key, known in _unknown_keys(data, inspect.type_info(shape), ""):
+        close = difflib.get_close_matches(key.rpartition(".")[2], known, n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        warn(f"{path}: unknown key {key} is ignored{hint}")
+    try:
+        return msgspec.convert(data, shape)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {_explain(error, data, shape)}") from None
+
+
+def _parse(text: str, pairs: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=pairs)
+    except ValueError:
+        import json5  # Far slower, so only for the files that need it.
+
+        return json5.loads(text, object_pairs_hook=lambda items: pairs(list(items)))
+
+
+def _unknown_keys(data: Any, shape: inspect.Type, at: str) -> Iterator[tuple[str, list[str]]]:
+    if isinstance(shape, inspect.UnionType):
+        for option in shape.types:
+            yield from _unknown_keys(data, option, at)
+    elif isinstance(shape, inspect.StructType) and isinstance(data, dict):
+        fields = {field.encode_name: field.type for field in shape.fields}
+        for key, value in data.items():
+            if key in fields:
+                yield from _unknown_keys(value, fields[key], f"{at}{key}.")
+            elif not key.startswith(("$", "//", "_")):
+                yield f"{at}{key}", list(fields)
+    elif isinstance(shape, inspect.DictType) and isinstance(data, dict):
+        for key, value in data.items():
+            yield from _unknown_keys(value, shape.value_type, f"{at}{key}.")
+    elif isinstance(shape, inspect.ListType) and isinstance(data, list):
+        for index, value in enumerate(data):
+            yield from _unknown_keys(value, shape.item_type, f"{at[:-1]}[{index}].")
+
+
+def _explain(error: msgspec.ValidationError, data: Any, shape: type) -> str:
+    """msgspec's message, with the map keys that it writes as [...] filled in."""
+    problem, _, location = str(error).partition(" - at `$")
+    where, node = "", data
+    for field, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", location):
+        key = field or (int(index) if index.isdigit() else _key_at_fault(node, data, shape, error))
+        where += f"[{key}]" if isinstance(key, int) else f".{key}"
+        node = node[key]
+    problem = problem.replace("`", "")
+    return f"{where.lstrip('.') or 'the top level'}: {problem[0].lower()}{problem[1:]}"
+
+
+def _key_at_fault(node: dict[str, Any], data: Any, shape: type, error: Exception) -> str:
+    """Leaves in `node` only the first item that gives the same error by itself."""
+    for key, value in list(node.items()):
+        node.clear()
+        node[key] = value
+        try:
+            msgspec.convert(data, shape)
+        except msgspec.ValidationError as again:
+            if str(again) == str(error):
+                break
+    return key

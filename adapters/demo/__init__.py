@@ -1,0 +1,1 @@
+"""The demo: real commands on a real kernel, under a scripted model."""

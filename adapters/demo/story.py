@@ -1,0 +1,52 @@
+"""The demo's files, and the scripted model's lines. Its answers quote what the cells printed."""
+
+import json
+import re
+
+from ..providers.scripted import ScriptedModel, ScriptedRequest
+from ..providers.scripted_streams import ScriptedReply
+
+ORDERS = "id;customer;amount\n1;Ada;1.250,00\n2;Grace;87,50\n3;Edsger;412,25\n"
+LEDGER = "ledger.txt"
+
+_READ = "import csv\nrows = list(csv.DictReader(open('orders.csv'), delimiter=';'))\n"
+_NAIVE_SUM = f"{_READ}sum(float(row['amount']) for row in rows)"
+_SUM = "total = sum(float(r['amount'].replace('.', '').replace(',', '.')) for r in rows)\ntotal"
+_BOOK = (
+    f"{_READ}{_SUM.rpartition(chr(10))[0]}\n"
+    f"print('booked', total, file=open('{LEDGER}', 'a'), flush=True)\n"
+    "import time; time.sleep(60)  # a slow upload"
+)
+
+
+def _last_output(request: ScriptedRequest) -> str:
+    results = [message for message in request.json["messages"] if message["role"] == "tool"]
+    return str(results[-1]["content"]).strip()
+
+
+def _refinement(request: ScriptedRequest) -> str:
+    outputs = re.findall(r"\[#(\d+)\] output of cell", request.json["messages"][-1]["content"])
+    edit = {
+        "action": "create",
+        "kind": "memory",
+        "id": "amount_format",
+        "title": "Amounts in orders.csv",
+        "content": "They are written 1.250,00: drop the dots, then make the comma a dot.",
+        "reason": "float() failed on them, which cost a turn.",
+        "evidence": [int(position) for position in outputs],
+    }
+    return json.dumps({"summary": "Remember how amounts are written", "edits": [edit]})
+
+
+def scripted_model() -> ScriptedModel:
+    return ScriptedModel(
+        [
+            ScriptedReply(cells=[_NAIVE_SUM]),
+            ScriptedReply("The amounts have decimal commas.", [_SUM]),
+            lambda request: f"The orders total {_last_output(request)}.",
+            ScriptedReply(cells=[_BOOK]),
+            ScriptedReply("I'll check before I book anything twice.", [f"%%bash\ncat {LEDGER}"]),
+            lambda request: f"The ledger already has it: {_last_output(request)}.",
+        ],
+        refine=[_refinement],
+    )

@@ -1,0 +1,79 @@
+"""The host's end of a kernel's requests: one JSON line in, one out, on a connection each."""
+
+import asyncio
+import json
+import socket
+from contextlib import closing, suppress
+from typing import Any
+
+import msgspec
+
+from ...core.ports import HostAnswer, OnHostCall
+from ...core.text import encodable
+from ...core.values import Value, deeper_than, map_strings
+from .inside.layout import MAX_REQUEST_BYTES, READY
+
+_MAX_NESTING = 32
+
+
+class _Request(Value, frozen=True):
+    method: str
+    arguments: dict[str, Any]
+
+
+class HostChannel:
+    def __init__(self, on_call: OnHostCall) -> None:
+        loop = asyncio.get_running_loop()
+        # Resolves to the kernel's greeting.
+        self.ready: asyncio.Future[dict[str, Any]] = loop.create_future()
+        # Resolves to an error of the host's own, such as a full disk, which must end the run.
+        self.broken: asyncio.Future[Exception] = loop.create_future()
+        self._on_call = on_call
+        self._server: asyncio.Server | None = None
+        self._serving: set[asyncio.Task[None]] = set()
+
+    async def listen(self, listener: socket.socket) -> None:
+        self._server = await asyncio.start_unix_server(
+            self._accept, sock=listener, limit=MAX_REQUEST_BYTES
+        )
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+        for task in self._serving:
+            task.cancel()
+        await asyncio.gather(*self._serving, return_exceptions=True)
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(self._serve(reader, writer))
+        self._serving.add(task)
+        task.add_done_callback(self._serving.discard)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(ConnectionError):
+            try:
+                request = _read_request(await reader.readline())
+            except (ValueError, RecursionError) as error:
+                answer = HostAnswer(error=f"the host can't read this request: {error}")
+            else:
+                answer = await self._answer(request)
+            writer.write(msgspec.json.encode(answer))
+            await writer.drain()
+
+    async def _answer(self, request: _Request) -> HostAnswer:
+        if request.method == READY and not self.ready.done():
+            self.ready.set_result(request.arguments)
+            return HostAnswer()
+        try:
+            return await self._on_call(request.method, request.arguments)
+        except Exception as error:  # noqa: BLE001 - raised again by whoever awaits the cell
+            if not self.broken.done():
+                self.broken.set_result(error)
+            return HostAnswer(error=encodable(str(error)))
+
+
+def _read_request(line: bytes) -> _Request:
+    data = json.loads(line)
+    if deeper_than(data, _MAX_NESTING):
+        raise ValueError(f"it nests more than {_MAX_NESTING} levels deep")
+    return msgspec.convert(map_strings(data, encodable), _Request)

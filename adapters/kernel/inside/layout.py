@@ -1,0 +1,6 @@
+"""What the host and the kernel agree on: the files in their private folder, and one greeting."""
+
+CONNECTION_FILE = "kernel.json"
+HOST_SOCKET = "host"
+READY = "kernel.ready"
+MAX_REQUEST_BYTES = 2_000_000

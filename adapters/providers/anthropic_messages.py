@@ -1,0 +1,156 @@
+"""Anthropic's Messages API."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ...core.messages import (
+    Failure,
+    Message,
+    ModelChoice,
+    Part,
+    Reply,
+    Request,
+    StopReason,
+    Text,
+    Thinking,
+    ToolCall,
+    Usage,
+    calls_of,
+    text_of,
+)
+from ...core.ports import OnDelta
+from .wire import UNFINISHED, Api, arguments_of, count, portable_messages, stream_error
+
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_STOPS: dict[str, StopReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+    "sensitive": "refusal",
+}
+_STREAMED: dict[str, Literal["text", "thinking", "code"]] = {
+    "text": "text",
+    "thinking": "thinking",
+    "partial_json": "code",
+}
+
+
+def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
+    body: dict[str, Any] = {"model": model.id, "stream": True, "max_tokens": model.max_tokens}
+    if budget := model.settings.get("thinking_budget"):
+        body["thinking"] = {"type": "enabled", "budget_tokens": budget}
+    elif effort := model.settings.get("effort"):
+        body |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+    if request.tools:
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+    system: list[dict[str, Any]] = [{"type": "text", "text": text} for text in request.system]
+    turns: list[dict[str, Any]] = []
+    for message in portable_messages(model, request):
+        role, blocks = "assistant" if message.role == "assistant" else "user", _blocks(message)
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        elif blocks:
+            turns.append({"role": role, "content": blocks})
+    # The base prompt is the same for all sessions, and the rest for all turns of this one.
+    for block in (*system[:1], *system[-1:], *(turn["content"][-1] for turn in turns[-1:])):
+        block.update(_CACHED)
+    return body | {"system": system, "messages": turns}
+
+
+def _blocks(message: Message) -> list[dict[str, Any]]:
+    text = text_of(message.parts)
+    if message.role == "tool":
+        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": text}
+        return [result | {"is_error": True} if message.is_error else dict(result)]
+    if not text.strip() and not calls_of(message.parts):
+        return []
+    return [block for block in map(_block, message.parts) if block]
+
+
+def _block(part: Part) -> dict[str, Any] | None:
+    if isinstance(part, ToolCall):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": arguments_of(part)}
+    if isinstance(part, Thinking) and part.form == "redacted_thinking":
+        return {"type": "redacted_thinking", "data": part.signature}
+    if isinstance(part, Thinking) and part.signature:
+        return {"type": "thinking", "thinking": part.text, "signature": part.signature}
+    return {"type": "text", "text": part.text} if part.text.strip() else None
+
+
+@dataclass
+class _PartialBlock:
+    start: dict[str, Any]
+    pieces: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def whole(self, name: str) -> str:
+        return "".join([self.start.get(name) or "", *self.pieces[name]])
+
+    def part(self) -> Part | None:
+        match self.start.get("type"):
+            case "text":
+                return Text(self.whole("text"))
+            case "thinking":
+                return Thinking(self.whole("thinking"), self.whole("signature"))
+            case "redacted_thinking":
+                return Thinking("", self.whole("data"), form="redacted_thinking")
+            case "tool_use":
+                arguments = self.whole("partial_json") or json.dumps(self.start.get("input", {}))
+                return ToolCall(self.whole("id"), self.whole("name"), arguments)
+        return None
+
+
+class StreamDecoder:
+    def __init__(self, on_delta: OnDelta) -> None:
+        self.closed = False
+        self._on_delta = on_delta
+        self._blocks: dict[object, _PartialBlock] = {}
+        self._stop_reason = ""
+        self._usage: dict[str, object] = {}
+        self._failure: Failure | None = None
+
+    def feed(self, data: str) -> None:
+        event = json.loads(data)
+        match event.get("type", "error" if "error" in event else None):
+            case "message_start":
+                self._note_usage(event.get("message") or {})
+            case "content_block_start":
+                self._blocks[event.get("index")] = _PartialBlock(event["content_block"])
+            case "content_block_delta":
+                block = self._blocks.setdefault(event.get("index"), _PartialBlock({"type": "text"}))
+                for name, piece in event["delta"].items():
+                    block.pieces[name].append(piece)
+                    if name in _STREAMED:
+                        self._on_delta(_STREAMED[name], piece)
+            case "message_delta":
+                self._stop_reason = event.get("delta", {}).get("stop_reason") or self._stop_reason
+                self._note_usage(event)
+            case "message_stop":
+                self.closed = True
+            case "error":
+                self._failure, self.closed = stream_error(event.get("error")), True
+
+    def _note_usage(self, holder: dict[str, Any]) -> None:
+        self._usage |= {k: v for k, v in (holder.get("usage") or {}).items() if v is not None}
+
+    def outcome(self) -> Reply | Failure:
+        if self._failure or not self.closed:
+            return self._failure or UNFINISHED
+        names = ("input", "output", "cache_read_input", "cache_creation_input")
+        usage = Usage(*(count(self._usage.get(f"{name}_tokens")) for name in names))
+        parts = tuple(part for block in self._blocks.values() if (part := block.part()))
+        return Reply(parts, _STOPS.get(self._stop_reason, "end"), usage)
+
+
+API = Api(
+    name="anthropic-messages",
+    version=1,
+    encode=encode,
+    decoder=StreamDecoder,
+    url=lambda base: f"{base.removesuffix('/v1/messages').removesuffix('/v1')}/v1/messages",
+    headers=lambda key: {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})},
+)

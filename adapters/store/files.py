@@ -1,0 +1,61 @@
+"""Writes to the home that leave either the whole file or none of it."""
+
+import errno
+import os
+import sys
+from pathlib import Path
+
+from ...core.errors import StorageError
+
+
+def storage_error(action: str, path: Path, error: OSError) -> StorageError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return disk_full(path)
+    return StorageError(f"can't {action} {path}: {error.strerror or error}")
+
+
+def disk_full(path: Path) -> StorageError:
+    return StorageError(
+        f"no room to write {path}: the disk is full. What was recorded is safe; free some "
+        "space and run the command again (`refold -p -c` resumes a run)"
+    )
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync(folder.parent)
+
+
+def draft_beside(path: Path) -> Path:
+    """A new, empty, owner-only file in `path`'s folder."""
+    make_folder(path.parent)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    draft.touch(mode=0o600, exist_ok=False)
+    return draft
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool) -> None:
+    draft = draft_beside(path)
+    try:
+        draft.write_bytes(data)
+        if durable:
+            sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if durable:
+        sync(path.parent)

@@ -1,0 +1,78 @@
+"""eventsourcing's SQLite recorder, with the durability and the checks that the log needs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from eventsourcing.persistence import StoredEvent
+from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
+
+from ...core.records import damaged_log
+from ...core.streams import event_id
+
+LOCK_TIMEOUT_SECONDS = 30
+
+# position, stream, version, type, stored bytes
+Row = tuple[int, str, int, str, bytes]
+
+# The casts turn a row of the wrong types into a damaged event, where it would be a crash.
+_SELECT = (
+    "SELECT rowid, CAST(IFNULL(originator_id, '') AS TEXT), "
+    "CAST(IFNULL(originator_version, 0) AS INTEGER), CAST(IFNULL(topic, '') AS TEXT), "
+    "CAST(IFNULL(state, '') AS BLOB) FROM stored_events"
+)
+
+
+class Recorder(SQLiteApplicationRecorder):
+    def __init__(self, path: Path) -> None:
+        # One connection, so that the pragmas hold for every statement. mode=rw never creates.
+        super().__init__(
+            SQLiteDatastore(
+                f"{path.as_uri()}?mode=rw",
+                lock_timeout=LOCK_TIMEOUT_SECONDS,
+                pool_size=1,
+                max_overflow=0,
+                pool_timeout=2 * LOCK_TIMEOUT_SECONDS,
+                originator_id_type="text",
+            )
+        )
+        with self.datastore.get_connection(commit=False) as connection:
+            connection.cursor().execute("PRAGMA synchronous=FULL")
+            connection.cursor().execute("PRAGMA fullfsync=ON")
+
+    def _insert_events(
+        self, c: SQLiteCursor, stored_events: Sequence[StoredEvent], **kwargs: Any
+    ) -> Sequence[int] | None:
+        positions = super()._insert_events(c, stored_events, **kwargs)
+        # The table refuses a version that is taken, but would accept one that skips ahead.
+        firsts = {str(e.originator_id): e.originator_version for e in reversed(stored_events)}
+        for stream, version in firsts.items():
+            c.execute(
+                "SELECT 1 FROM stored_events WHERE originator_id=? AND originator_version=?",
+                (stream, version - 1),
+            )
+            if c.fetchone() is None and version > 1:
+                raise damaged_log(f"event {event_id(stream, version - 1)} is missing")
+        return positions
+
+    def rows(self, stream: str | None, after: int, types: Sequence[str], limit: int) -> list[Row]:
+        """One stream's rows past a version, or with no stream all rows past a position.
+
+        The library's reads give a stream without its positions.
+        """
+        order = "rowid" if stream is None else "originator_version"
+        where = [f"{order}>?"]
+        values: list[object] = [after]
+        if stream is not None:
+            where.append("originator_id=?")
+            values.append(stream)
+        if types:
+            where.append(f"topic IN ({','.join('?' * len(types))})")
+            values += types
+        query = f"{_SELECT} WHERE {' AND '.join(where)} ORDER BY {order} LIMIT ?"
+        return self.query(query, *values, limit)
+
+    def query(self, statement: str, *values: object) -> list[Any]:
+        with self.datastore.transaction(commit=False) as cursor:
+            cursor.execute(statement, values)
+            return list(cursor.fetchall())

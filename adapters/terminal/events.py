@@ -1,0 +1,109 @@
+"""Events and sessions, a line each or in full."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from ...core.harness import short_id
+from ...core.streams import session_of
+from ...core.text import counted, one_line
+from ...projections.views import Event, Session
+from .screen import Line, Span, status, table
+
+_FAMILY_STYLES = {"model": "blue", "cell": "cyan", "refine": "yellow", "refinement": "yellow"}
+_TELLING_FIELDS = ("status", "outcome", "method", "summary", "reason", "error", "detail")
+_TEXT_FIELDS = ("instructions", "text", "code", "output")
+
+
+def local_time(time: str, form: str = "%Y-%m-%d %H:%M") -> str:
+    try:
+        return datetime.fromisoformat(time).astimezone().strftime(form)
+    except ValueError:
+        return time
+
+
+def reply_text(data: dict[str, Any]) -> str:
+    return "".join(part["text"] for part in data["parts"] if part["type"] == "text")
+
+
+def event_line(event: Event, width: int) -> Line:
+    place = (session_of(event.stream) or event.stream.rpartition("/")[2])[:8]
+    start = f"{f'#{event.position}':>6} {local_time(event.time, '%H:%M:%S')} {place:<8} "
+    style = _FAMILY_STYLES.get(event.type.partition(".")[0], "")
+    gist = one_line(_gist(event), max(30, width - len(start) - 21))
+    return [Span(start, "dim"), Span(f"{event.type:<19} ", style), gist]
+
+
+def _gist(event: Event) -> str:
+    data = event.data
+    match event.type, data:
+        case "model.requested", {"model": {"provider": provider, "id": model}}:
+            return f"{data.get('purpose')} to {provider}/{model}"
+        case "model.replied", {"parts": list(parts)}:
+            calls = sum(part["type"] == "tool_call" for part in parts)
+            return f"[{counted(calls, 'call')}] {reply_text(data)}" if calls else reply_text(data)
+        case _, {"setup": {"model": model, "workspace": workspace}}:
+            return f"{model} in {workspace}"
+        case _, {"segments": list(segments)}:
+            return ", ".join(filter(None, map(_segment_name, segments)))
+        case _, {"checks": list(checks)}:
+            return ", ".join(f"{c['name']} {'passed' if c['passed'] else 'failed'}" for c in checks)
+    words = [data[name] for name in (*_TELLING_FIELDS, *_TEXT_FIELDS) if data.get(name)]
+    return " ".join([short_id(str(data.get("refinement") or "")), *map(str, words)])
+
+
+def _segment_name(segment: dict[str, Any]) -> str:
+    if entry := segment.get("entry"):
+        deleted = " (deleted)" if segment["source"] == "removal" else ""
+        return f"{entry['kind']} {entry['id']}{deleted}"
+    return "" if segment["source"] == "heading" else str(segment.get("path", segment["source"]))
+
+
+def event_lines(event: Event, cause: int | None) -> Iterator[Line]:
+    yield [Span(f"#{event.position} {event.type}", "bold")]
+    envelope = {"id": event.id, "time": event.time, "actor": event.actor, "digest": event.digest}
+    if cause:
+        envelope["cause"] = f"#{cause}"
+    for name, value in envelope.items():
+        yield [Span(f"{name:<7}{value}", "dim")]
+    yield []
+    yield from outline(event.data)
+
+
+def outline(data: Any, indent: str = "") -> Iterator[Line]:
+    """JSON-like data as an indented outline, in which long text keeps its own lines."""
+    items = data.items() if isinstance(data, dict) else enumerate(data)
+    for key, value in items:
+        name = Span(f"{indent}{key}:", "cyan")
+        if isinstance(value, dict | list) and value:
+            yield [name]
+            yield from outline(value, indent + "  ")
+        elif isinstance(value, str) and "\n" in value.rstrip("\n"):
+            yield [name]
+            yield from ([f"{indent}  {line}"] for line in value.rstrip("\n").split("\n"))
+        else:
+            yield [name, " ", value.rstrip("\n") if isinstance(value, str) else json.dumps(value)]
+
+
+def dollars(cost: float | None) -> str:
+    return "-" if cost is None else f"${cost:.4f}"
+
+
+def session_table(sessions: list[Session]) -> list[Line]:
+    return table(
+        ("ID", "NAME", "STATUS", "UPDATED", "MODEL", "TOKENS", "COST", "TASK"),
+        (
+            [
+                s.id[:8],
+                s.name or "-",
+                status(s.status),
+                local_time(s.updated),
+                s.model,
+                f"{s.tokens:,}",
+                dollars(s.cost),
+                one_line(s.task, 40),
+            ]
+            for s in sessions
+        ),
+    )

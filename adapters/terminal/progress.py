@@ -1,0 +1,81 @@
+"""What an agent is doing, on standard error, as it happens."""
+
+from ...core.harness import short_id
+from ...core.text import counted
+from ...projections.views import Event
+from .events import dollars, reply_text
+from .screen import Aside, Span, status
+
+_CODE_LINES = 12
+_OUTPUT_LINES = 8
+
+
+class Progress:
+    def __init__(self, screen: Aside) -> None:
+        self.session: str | None = None
+        self._screen = screen
+        self._streamed = ""
+        self._model = ""
+        self._tokens = 0
+        self._cost: float | None = None
+
+    def delta(self, kind: str, text: str) -> None:
+        self._streamed = (self._streamed + text)[-400:]
+        self._screen.passing(self._streamed)
+
+    def event(self, event: Event) -> None:
+        say, data = self._screen.say, event.data
+        match event.type:
+            case "run.started":
+                self.session = event.stream.rpartition("/")[2][:8]
+            case "model.requested":
+                self._requested(f"{data['model']['provider']}/{data['model']['id']}")
+            case "model.replied":
+                self._replied(event)
+            case "model.failed" if data["retry_in"] is not None and not data["abandoned"]:
+                self._screen.warn(f"{data['error']}; trying again in {data['retry_in']:.1f} s")
+            case "cell.started":
+                self._block(data["code"], _CODE_LINES, f"In [{data['cell']}] ", "cyan")
+            case "cell.finished":
+                style = "dim" if data["status"] == "ok" else "red"
+                self._block(
+                    data["output"], _OUTPUT_LINES, " " * len(f"In [{data['cell']}] "), style
+                )
+            case "call.refused":
+                say(Span(data["output"], "yellow"))
+            case "refinement.proposed" if event.actor == "cell":
+                say(Span(f"harness {short_id(data['refinement'])} {data['summary']}", "yellow"))
+            case "run.finished" if self.session:
+                price = "" if self._cost is None else f", {dollars(self._cost)}"
+                used = f", {counted(self._tokens, 'token')}{price}"
+                say(
+                    Span(f"session {self.session} ", "dim"),
+                    status(data["status"]),
+                    Span(used, "dim"),
+                )
+
+    def _requested(self, model: str) -> None:
+        if model != self._model:
+            self._screen.say(Span(f"session {self.session} on {model}", "dim"))
+        self._model, self._streamed = model, ""
+        self._screen.passing("waiting for the model")
+
+    def _replied(self, event: Event) -> None:
+        data, usage = event.data, event.data["usage"]
+        self._tokens += usage["input"] + usage["cache_write"] + usage["output"]
+        if data["cost"] is not None:
+            self._cost = (self._cost or 0) + data["cost"]
+        self._screen.passing("")
+        # A reply without a call is the answer, and that goes to standard output.
+        if any(part["type"] == "tool_call" for part in data["parts"]) and reply_text(data).strip():
+            self._screen.say(reply_text(data).strip())
+
+    def _block(self, text: str, limit: int, label: str, style: str) -> None:
+        lines = text.strip("\n").split("\n")
+        if len(lines) > limit + 1:
+            lines[limit // 2 : -limit // 2] = [f"... {len(lines) - limit:,} more lines"]
+        room = max(40, self._screen.width - len(label) - 1)
+        for line in lines:
+            shown = line if len(line) <= room else line[: room - 1] + "…"
+            self._screen.say(Span(label, "bold"), Span(shown, style))
+            label = " " * len(label)
