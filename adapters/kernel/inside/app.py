@@ -96,6 +96,9 @@ def serve(folder: Path) -> None:
     app.initialize([])
     del sys.modules["debugpy"]
     _open_streams()
+    # The workspace comes before installed packages, but can't shadow the standard library.
+    installed = (at for at, entry in enumerate(sys.path) if entry.endswith("-packages"))
+    sys.path.insert(next(installed, len(sys.path)), "")
     # From here on, exit handlers are the cells' own, and garbage is too.
     atexit._clear()
     gc.freeze()

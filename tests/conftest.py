@@ -1,0 +1,82 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import refold
+from refold.adapters.providers.builtin import KEY_VARIABLES
+from support.cli import Cli
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """No test sees the developer's keys, endpoints, home or working directory."""
+    for name in list(os.environ):
+        if (
+            name in KEY_VARIABLES
+            or name.endswith(("_BASE_URL", "_COLOR"))
+            or name == "REFOLD_DEBUG"
+        ):
+            monkeypatch.delenv(name)
+    for name in ("user", "work"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("REFOLD_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "work")
+
+
+@pytest.fixture
+def home(tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "settings.json").write_text('{"retry": {"baseDelayMs": 1}}')
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def work(tmp_path):
+    return (tmp_path / "work").resolve()
+
+
+@pytest.fixture
+def warnings():
+    return []
+
+
+@pytest.fixture
+def store(home, warnings):
+    with refold.open_store(home, on_warning=warnings.append) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli(home):
+    runner = Cli()
+    yield runner
+    runner.end_started()
+
+
+@pytest.fixture
+def script(home):
+    """Starts a scripted model, and makes it the home's only one."""
+    from support.scripts import configure
+
+    with ExitStack() as stack:
+
+        def start(*turn, provider=None, **keywords):
+            steps = turn[0] if len(turn) == 1 and callable(turn[0]) else turn
+            model = stack.enter_context(refold.ScriptedModel(steps, **keywords))
+            configure(home, model, **(provider or {}))
+            return model
+
+        yield start

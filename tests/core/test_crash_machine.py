@@ -1,0 +1,193 @@
+"""A crash after any event recovers to a valid session.
+
+The log is real SQLite, and a crash keeps any prefix of the batch that was being committed,
+which is harsher than SQLite itself. The kernel is a counter here, so that hundreds of crashes
+fit in seconds; tests/commands/test_crashes.py kills real ones.
+"""
+
+import asyncio
+import json
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+import refold
+from refold.adapters.providers.apis import APIS, body_of
+from refold.adapters.store.log import SqliteLog
+from refold.adapters.world import SystemWorld
+from refold.core import events, session
+from refold.core.agent import Agent
+from refold.core.calls import RetryPolicy
+from refold.core.journal import Writer
+from refold.core.messages import Failure, ModelChoice, Reply, Text, ToolCall, calls_of
+from refold.core.ports import CellResult, Wire
+from refold.core.secrets import Secrets
+from refold.core.slash import Refine, Say
+from refold.core.workbench import Workbench
+
+CALLS = st.lists(
+    st.sampled_from(["ok", "error", "died", "write", "malformed"]), min_size=1, max_size=3
+)
+REPLIES = st.lists(CALLS | st.sampled_from(["overloaded", "refused"]), max_size=4)
+PROMPTS = st.sampled_from([Say("go"), Say("go"), Refine(), None])
+
+
+class CrashError(BaseException):
+    pass
+
+
+class CrashingLog(SqliteLog):
+    events_left = None
+
+    def append(self, records):
+        if self.events_left is not None:
+            if len(records) >= self.events_left:
+                # A batch that spans two streams relies on being atomic.
+                if self.events_left and len({record.stream for record in records}) == 1:
+                    super().append(records[: self.events_left])
+                raise CrashError
+            self.events_left -= len(records)
+        return super().append(records)
+
+
+class ListedModel:
+    choice = ModelChoice("scripted", "list", "anthropic-messages", 100_000, 1_000)
+
+    def __init__(self):
+        self.replies, self.calls = [], 0
+
+    def encode(self, request):
+        assert_calls_are_answered(request.messages)
+        return Wire(APIS[self.choice.api].encoder, body_of(self.choice, request))
+
+    async def send(self, body, purpose, on_delta):
+        if purpose == "guard":
+            return Reply((Text('{"verdict": "pass"}'),))
+        if purpose == "refine":
+            edit = {"action": "create", "kind": "memory", "title": f"m{len(body)}", "content": "c"}
+            return Reply((Text(json.dumps({"edits": [{**edit, "evidence": [5]}]})),))
+        reply = self.replies.pop(0) if self.replies else []
+        if isinstance(reply, str):
+            return Failure(reply, retryable=reply == "overloaded")
+        return Reply((Text("done"), *map(self.call, reply)))
+
+    def call(self, kind):
+        self.calls += 1
+        arguments = "{" if kind == "malformed" else json.dumps({"code": f"{kind} {self.calls}"})
+        return ToolCall(f"c{self.calls}", "ipython", arguments)
+
+
+class CountingKernel:
+    def __init__(self, ran):
+        self.ran, self.alive = ran, False
+
+    def warm(self):
+        pass
+
+    async def start(self, on_host_call):
+        self.alive, self.call_host = True, on_host_call
+        return events.KernelStarted("3", 1)
+
+    async def execute(self, cell, code):
+        assert self.alive
+        self.ran[code] += 1
+        kind = code.split()[0]
+        if kind == "write":
+            edit = {"action": "create", "kind": "memory", "id": "", "title": code, "content": "c"}
+            await self.call_host("harness.write", {"edit": edit})
+        self.alive = kind != "died"
+        return CellResult("ok" if kind == "write" else kind, code)
+
+
+def assert_calls_are_answered(messages):
+    waiting = []
+    for message in messages:
+        if message.role == "tool":
+            assert message.call_id == waiting.pop(0)
+        else:
+            assert not waiting
+            waiting = [call.id for call in calls_of(message.parts)]
+    assert not waiting
+
+
+class CrashingSession(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.home = Path(tempfile.mkdtemp())
+        self.log, self.model, self.ran = CrashingLog(self.home), ListedModel(), Counter()
+        self.log.create(SystemWorld())
+        self.store = refold.open_store(self.home)
+        self.announced = []
+        bench = self.bench()
+        bench.stage(events.SessionStarted("s", "s", events.Setup("/w", "/w", "scripted/list")))
+        bench.commit()
+
+    def teardown(self):
+        try:
+            self.run(None, [], None)
+            self.check_every_intent_has_one_outcome()
+            replay = self.store.replay("s")
+            assert (replay.matched, replay.divergence) == (replay.requests, None)
+            assert self.store.verify().ok
+        finally:
+            self.store.close()
+            self.log.close()
+            shutil.rmtree(self.home)
+
+    def bench(self):
+        return Workbench(Writer(self.log, SystemWorld(), Secrets(), self.announced.append), "s")
+
+    @rule(prompt=PROMPTS, replies=REPLIES, crash_after=st.none() | st.integers(0, 24))
+    def run(self, prompt, replies, crash_after):
+        self.model.replies, self.log.events_left = list(replies), crash_after
+        bench = self.bench()
+        agent = Agent(bench, self.model, CountingKernel(self.ran), RetryPolicy(2, 0), print)
+        try:
+            bench.do(session.Recover())
+            asyncio.run(agent.run(prompt))
+        except CrashError:
+            return
+        assert session.due(bench.state) is None
+        assert self.bench().state == bench.state
+
+    @rule()
+    def roll_back_the_newest_refinement(self):
+        for newest in self.store.refinements("applied")[-1:]:
+            self.store.rollback(newest.id)
+
+    @invariant()
+    def no_cell_runs_twice_or_unrecorded(self):
+        started = [event.data["code"] for event in self.store.events(types=["cell.started"])]
+        assert len(started) == len(set(started))
+        assert all(count == 1 and code in started for code, count in self.ran.items())
+
+    @invariant()
+    def no_announced_event_is_lost(self):
+        stored = {record.hash for record in self.log.scan()}
+        assert all(record.hash in stored for record in self.announced)
+
+    @invariant()
+    def the_cached_session_list_equals_a_rebuilt_one(self):
+        index = self.store._home.index
+        assert index.current() == index.rebuild()
+
+    def check_every_intent_has_one_outcome(self):
+        facts = [record.fact for record in self.log.scan()]
+        kinds = Counter(map(type, facts))
+        replies = [fact for fact in facts if isinstance(fact, events.ModelReplied)]
+        results = [f for f in facts if isinstance(f, events.CellFinished | events.CallRefused)]
+        calls = [call.id for reply in replies for call in calls_of(reply.parts)]
+        assert [result.call_id for result in results] == calls
+        assert kinds[events.CellStarted] == kinds[events.CellFinished]
+        assert kinds[events.ModelRequested] == len(replies) + kinds[events.ModelFailed]
+        assert kinds[events.RefineRequested] == kinds[events.RefineFinished]
+        assert kinds[events.RunStarted] == kinds[events.RunFinished]
+
+
+TestCrashingSession = CrashingSession.TestCase
+TestCrashingSession.settings = settings(max_examples=80, stateful_step_count=8)

@@ -1,0 +1,133 @@
+"""Given events, when a command, then events."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from refold import UsageError
+from refold.core import session
+from refold.core.calls import RetryPolicy, SettleAttempt
+from refold.core.cells import FinishCell
+from refold.core.events import (
+    CellFinished,
+    CellStarted,
+    HarnessRendered,
+    MessageReceived,
+    ModelFailed,
+    ModelReplied,
+    ModelRequested,
+)
+from refold.core.messages import Failure, ModelChoice, Text, Thinking, ToolCall, Usage
+from refold.core.proposals import read_proposal
+from refold.core.records import Tip, seal
+from refold.core.secrets import Secrets
+from refold.core.slash import Refine, Say, Undo, read_prompt
+from refold.core.text import encodable
+
+REQUESTED = ModelRequested("turn", None, ModelChoice("p", "m", "a", 1, 1), None, "", "", "")
+
+
+def replied(*parts):
+    return ModelReplied("turn", None, "a", parts, "end", Usage(), None)
+
+
+def after(*facts):
+    records = (seal("s", Tip(n), f, time="", actor="", cause=None) for n, f in enumerate(facts))
+    return session.fold(session.Session(), records)
+
+
+def test_a_late_result_does_not_answer_a_call_twice():
+    state = after(
+        replied(ToolCall("c1", "ipython", "{}")),
+        CellStarted(1, "c1", "train()"),
+        CellFinished(1, "c1", "died", ""),
+    )
+
+    assert session.decide(state, FinishCell("ok", "done")) == []
+
+
+@pytest.mark.parametrize(
+    ("earlier", "failure", "retry_in"),
+    [
+        (0, Failure("e", retryable=True), 2),
+        (2, Failure("e", retryable=True), 8),
+        (3, Failure("e", retryable=True), None),
+        (0, Failure("e", retryable=False), None),
+        (0, Failure("e", retryable=True, retry_after=30), 30),
+        (0, Failure("e", retryable=True, retry_after=3600), None),
+    ],
+)
+def test_retries_back_off_and_honour_the_server(earlier, failure, retry_in):
+    state = after(*[REQUESTED, ModelFailed("turn", None, "e", retry_in=1)] * earlier, REQUESTED)
+
+    [failed] = session.decide(state, SettleAttempt(None, failure, "a", RetryPolicy(3, 2), 0))
+
+    assert failed.retry_in == retry_in
+
+
+def test_a_crash_during_a_request_costs_no_retry():
+    [abandoned] = session.decide(after(REQUESTED), session.Recover())
+
+    assert after(REQUESTED, abandoned).model_calls[None].failures == 0
+
+
+def test_thinking_goes_when_the_prefix_that_it_was_signed_under_changes():
+    talk = [MessageReceived("hi"), replied(Thinking("hm", "signature"), Text("hello"))]
+
+    before, rewritten = after(*talk), after(*talk, HarnessRendered((), 0, ""))
+
+    assert before.talk.request().messages[1].parts == (Thinking("hm", "signature"), Text("hello"))
+    assert rewritten.talk.request().messages[1].parts == (Text("hello"),)
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("/refine", Refine("project", None)),
+        (" /refine --global keep\nthis\n", Refine("global", "keep\nthis")),
+        ("/refine keep the -q flag --session", Refine("session", "keep the -q flag")),
+        ("/refine rollback r-12", Undo("r-12")),
+        ("/etc/hosts is wrong", Say("/etc/hosts is wrong")),
+    ],
+)
+def test_slash_commands(text, meaning):
+    assert read_prompt(text) == meaning
+
+
+@pytest.mark.parametrize(
+    "text", ["/refien", "/refine --globl", "/refine rollback", "/refine --global --session"]
+)
+def test_a_mistyped_slash_command_is_refused(text):
+    with pytest.raises(UsageError):
+        read_prompt(text)
+
+
+EDIT = '{"action": "create", "kind": "memory", "title": "A b", "content": "c", "evidence": ["#7"]}'
+
+
+@pytest.mark.parametrize(
+    "wrap", ["%s", "```json\n%s\n```", "Here {is} it: %s Done.", '<think>{"edits": [</think>%s']
+)
+def test_a_proposal_is_found_in_its_wrapping(wrap):
+    [edit] = read_proposal(wrap % f'{{"edits": [{EDIT}]}}', "end", {7: "s@3"}).edits
+
+    assert (edit.id, edit.evidence) == ("a_b", ("s@3",))
+
+
+def test_no_part_of_a_proposal_is_a_proposal():
+    whole = f'{{"summary": "s", "meta": {{"edits": []}}, "edits": [{EDIT}, {EDIT}]}}'
+
+    assert all(read_proposal(whole[:cut], "end", {}).problem for cut in range(len(whole)))
+
+
+@given(st.text(st.characters() | st.characters(categories=["Cs"])))
+def test_any_text_becomes_encodable_and_then_stays_the_same(text):
+    assert encodable(encodable(text).encode().decode()) == encodable(text)
+
+
+def test_keys_are_redacted_but_placeholders_are_not():
+    secrets = Secrets(["sk-abc123456789", "ollama", "not-needed", "MY_LONG_NAMED_API_KEY"])
+
+    text = secrets.redact("sk-abc123456789 ollama not-needed MY_LONG_NAMED_API_KEY")
+
+    assert text == "[redacted] ollama not-needed MY_LONG_NAMED_API_KEY"

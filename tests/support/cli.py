@@ -1,0 +1,68 @@
+"""The real `refold` command, in a process of its own."""
+
+import json
+import subprocess
+import sys
+import time
+
+import psutil
+
+COMMAND = [sys.executable, "-P", "-m", "refold"]
+
+
+class Cli:
+    def __init__(self):
+        self._started = []
+
+    def __call__(self, *arguments, status=0, stdin=b"", **keywords):
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, **keywords
+        )
+        done.out, done.err = done.stdout.decode(), done.stderr.decode()
+        assert done.returncode == status, done.err
+        assert not done.err.startswith("Traceback")
+        assert "\nTraceback" not in done.err
+        return done
+
+    def json(self, *arguments, status=0):
+        return json.loads(self(*arguments, "--json", status=status).out)
+
+    def rows(self, *arguments):
+        return [json.loads(line) for line in self(*arguments, "--json").out.splitlines()]
+
+    def refusal(self, *arguments, status, **keywords):
+        """The one line with which the command is refused."""
+        done = self(*arguments, status=status, **keywords)
+        [line] = done.err.splitlines()
+        assert done.out == ""
+        return line
+
+    def start(self, *arguments):
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(
+            [*COMMAND, *arguments], stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True
+        )
+        self._started.append(process)
+        return process
+
+    def end_started(self):
+        for process in self._started:
+            process.kill()
+            process.stdout.close()
+            process.stderr.close()
+            process.wait()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return found
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,66 @@
+"""Shorthand for what scripted models say, and for reading what they were sent."""
+
+import json
+import re
+
+from refold import ScriptedReply, ScriptedResponse
+
+
+def configure(home, model, *, model_keys=None, **provider_keys):
+    models = model.models_json()
+    provider = models["providers"]["scripted"]
+    provider.update(provider_keys)
+    provider["models"][0].update(model_keys or {})
+    (home / "models.json").write_text(json.dumps(models))
+
+
+def cells(*codes):
+    return ScriptedReply(cells=codes)
+
+
+def memory(id, content, action="create", **more):
+    return {"action": action, "kind": "memory", "id": id, "title": id, "content": content, **more}
+
+
+def refiner_input(request):
+    return request.json["messages"][-1]["content"]
+
+
+def labels(request):
+    return [int(at) for at in re.findall(r"^\[#(\d+)\]", refiner_input(request), re.MULTILINE)]
+
+
+def proposing(*edits, summary="A lesson"):
+    """A refiner that cites the first event it is shown, where an edit has no evidence."""
+
+    def reply(request):
+        cited = [{"evidence": labels(request)[:1], **edit} for edit in edits]
+        return json.dumps({"summary": summary, "edits": cited})
+
+    return reply
+
+
+def sse(*events):
+    lines = (event if isinstance(event, str) else json.dumps(event) for event in events)
+    return "".join(f"data: {line}\n\n" for line in lines).encode()
+
+
+def stream(*events):
+    return ScriptedResponse(200, sse(*events), {"content-type": "text/event-stream"})
+
+
+def delta(finish=None, **fields):
+    return {"choices": [{"delta": fields, "finish_reason": finish}]}
+
+
+def raw_call(arguments, name="ipython", finish="tool_calls", id="c1"):
+    call = {"index": 0, "id": id, "function": {"name": name, "arguments": arguments}}
+    return stream(delta(tool_calls=[call]), delta(finish), "[DONE]")
+
+
+def results(request):
+    return [m["content"] for m in request.json["messages"] if m["role"] == "tool"]
+
+
+def data(store, type, session=None):
+    return [event.data for event in store.events(session, types=[type])]
