@@ -144,7 +144,8 @@ def test_the_workspace_is_importable_and_cannot_shadow_the_kernel(run, work):
 def test_a_run_flushes_open_files_and_leaves_no_process_behind(run, work, store):
     _, started = run(
         "f = open('unclosed', 'w'); _ = f.write('kept')",
-        "import subprocess as s\n[s.Popen(['sleep', '600'], start_new_session=n).pid for n in (0, 1)]",
+        "from subprocess import Popen\n"
+        "[Popen(['sleep', '600'], start_new_session=detach).pid for detach in (0, 1)]",
     )
 
     assert (work / "unclosed").read_text() == "kept"

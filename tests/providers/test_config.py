@@ -156,7 +156,7 @@ def test_keys_reach_neither_the_kernel_nor_the_log_nor_the_diagnostics(
     monkeypatch.setenv("KEPT", "yes")
     model = script(
         cells(
-            "import os; [n for n in ('MY_LLM', 'COPY', 'GEMINI_API_KEY', 'KEPT') if n in os.environ]",
+            "import os; sorted({'MY_LLM', 'COPY', 'GEMINI_API_KEY', 'KEPT'} & set(os.environ))",
             "key = open('../key').read(); print(key * 9_000); rlm.harness.create_memory('k', key);",
         ),
         ScriptedResponse(401, f"wrong key {KEY}".encode()),
