@@ -22,15 +22,27 @@ if TYPE_CHECKING:
     )
     from .projections.integrity import Problem, Verification
     from .projections.replay import Divergence, Replay
-    from .projections.views import Edit, Entry, Event, Harness, Refinement, RunResult, Session
+    from .projections.views import (
+        BlameLine,
+        Edit,
+        Entry,
+        Event,
+        Harness,
+        Impact,
+        Refinement,
+        RunResult,
+        Session,
+    )
 
 __all__ = [
+    "BlameLine",
     "ConflictError",
     "Divergence",
     "Edit",
     "Entry",
     "Event",
     "Harness",
+    "Impact",
     "Problem",
     "Refinement",
     "RefoldError",

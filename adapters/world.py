@@ -1,13 +1,19 @@
-"""The real clock and real chance."""
+"""The real clock, real chance, and this Python's modules."""
 
 import os
 import random
+import sys
 from datetime import UTC, datetime
+from importlib.machinery import PathFinder
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class SystemWorld:
     def now(self) -> str:
-        return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return timestamp(datetime.now(UTC))
 
     def new_id(self) -> str:
         return os.urandom(16).hex()
@@ -19,3 +25,12 @@ class SystemWorld:
         import asyncio  # Reading commands never sleep, and start faster without it.
 
         await asyncio.sleep(seconds)
+
+    def has_module(self, name: str) -> bool:
+        # Not the folder that this program runs in, which a kernel need not share.
+        installed = [entry for entry in sys.path if "python" in entry or entry.endswith("packages")]
+        return (
+            name in sys.stdlib_module_names
+            or name in ("refold", "__main__")
+            or PathFinder.find_spec(name, installed) is not None
+        )

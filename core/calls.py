@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from .events import (
     Fact,
+    GuardFinished,
     ModelFailed,
     ModelReplied,
     ModelRequested,
@@ -57,7 +58,8 @@ class SettleAttempt(Value, frozen=True):
 
 
 class AbandonAttempts(Value, frozen=True):
-    pass
+    # The model.requested event of the one attempt to give up; None for all.
+    only: str | None = None
 
 
 Command = SettleAttempt | AbandonAttempts
@@ -69,7 +71,7 @@ def decide(state: Calls, command: Command) -> list[Fact]:
         return [
             ModelFailed(call.purpose, prompt, error, retry_in=0, abandoned=True)
             for prompt, call in state.items()
-            if call.attempt
+            if call.attempt and command.only in (None, call.attempt)
         ]
     call = state.get(command.prompt)
     if call is None or call.attempt is None:
@@ -118,11 +120,12 @@ def evolve(state: Calls, record: Record) -> Calls:
             return {**state, fact.prompt: Call(call.prompt, None, failures, fact.retry_in or 0.0)}
         case PromptRendered():
             return {**state, record.id: Call(fact)}
-        case RefineFinished():
+        case RefineFinished() | GuardFinished():
+            over = ("guard" if isinstance(fact, GuardFinished) else "refine", fact.refinement)
             return {
                 prompt: call
                 for prompt, call in state.items()
-                if not call.prompt or call.prompt.refinement != fact.refinement
+                if not call.prompt or (call.purpose, call.prompt.refinement) != over
             }
         case RunFinished():
             return {prompt: call for prompt, call in state.items() if prompt is not None}

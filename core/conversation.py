@@ -44,6 +44,7 @@ class Conversation(Value, frozen=True):
     last: Link | None = None
     # Whether a user's message or a tool's result is still unanswered.
     awaiting_reply: bool = False
+    last_message: str = ""
 
     @property
     def digest(self) -> str:
@@ -85,6 +86,7 @@ def evolve(state: Conversation, fact: Fact) -> Conversation:
         case CallRefused():
             return _result(state, fact.call_id, fact.output, is_error=True)
         case MessageReceived():
+            state = replace(state, last_message=fact.text)
             return _added(state, Message("user", (Text(fact.text),)), awaiting=True)
         case NoticeGiven():
             return _added(state, Message("user", (Text(fact.text),)), state.awaiting_reply)

@@ -14,7 +14,7 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 
 MAX_ID = 80
 MAX_TITLE = 200
-MAX_CONTENT = 32_000
+MAX_CONTENT = 64_000
 MAX_CODE = 256_000
 MAX_EXTRAS = 16_000
 MAX_NESTING = 16
@@ -56,15 +56,22 @@ class Entry(SparseValue, frozen=True):
     reference: dict[str, Any] | None = None
     arguments: dict[str, Any] | None = None
     code: str | None = None
+    # The rest of a skill's folder: the blob of each file, by its path in the folder.
+    files: dict[str, str] | None = None
+
+    @property
+    def module(self) -> str | None:
+        """The name that a skill's code is imported by."""
+        return None if self.code is None else self.id.replace("-", "_")
 
 
 ENTRY_FIELDS = ("title", "content", "path", "metadata", "reference", "arguments", "code")
 
 
 class Edit(Value, frozen=True):
-    """What someone asks for. A field left as None keeps the value that the entry has."""
+    """What someone asks for. Except in a `replace`, a field left as None keeps its value."""
 
-    action: Literal["create", "update", "delete", "set"]
+    action: Literal["create", "update", "delete", "set", "replace"]
     kind: Kind
     id: str
     title: str | None = None
@@ -77,9 +84,14 @@ class Edit(Value, frozen=True):
     reason: str = ""
     # Event ids.
     evidence: tuple[str, ...] = ()
+    # Citations that stand for no event that the author was shown.
+    unseen: tuple[str, ...] = ()
+    files: dict[str, str] | None = None
 
     def applied_to(self, base: Entry | None) -> Entry:
-        given = {f: value for f in ENTRY_FIELDS if (value := getattr(self, f)) is not None}
+        names = (*ENTRY_FIELDS, "files")
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        base = None if self.action == "replace" else base
         return msgspec.structs.replace(base or Entry(self.kind, self.id, "", ""), **given)
 
 
@@ -93,6 +105,8 @@ class Change(Value, frozen=True):
     after: Entry | None
     reason: str = ""
     evidence: tuple[str, ...] = ()
+    # The scope whose entry of the same name this one was made from, by a shadow or a promotion.
+    copied_from: Scope | None = None
 
     @property
     def key(self) -> "Key":
@@ -116,8 +130,10 @@ def form_problem(entry: Entry) -> str | None:
         return f"an id is 1 to {MAX_ID} letters, digits, '_', '.' or '-'"
     if not entry.title.strip() or not entry.content.strip():
         return "it needs a title and content"
-    if entry.code is not None and entry.kind != "skill":
+    if (entry.code is not None or entry.files) and entry.kind != "skill":
         return "only a skill can have code"
+    if any({"", ".", ".."} & set(path.split("/")) or "\0" in path for path in entry.files or ()):
+        return "its files must lie inside its folder"
     extras = [entry.path, entry.metadata, entry.reference, entry.arguments]
     if deeper_than(extras, MAX_NESTING + 1):
         return f"its metadata, reference and arguments may nest {MAX_NESTING} levels deep at most"

@@ -12,7 +12,9 @@ from .entries import Change, Kind, Level, Scope
 from .messages import ModelChoice, Part, Purpose, StopReason, Tool, Usage
 from .values import SparseValue, Value
 
-Actor = Literal["user", "model", "cell", "refiner", "host"]
+# "file" is a change on disk that can't be put down to a person or to one cell.
+Actor = Literal["user", "model", "cell", "refiner", "file", "import", "host"]
+Review = Literal["guard", "manual", "off"]
 RunStatus = Literal["done", "failed", "interrupted"]
 CellStatus = Literal["ok", "error", "interrupted", "died", "unknown"]
 
@@ -54,6 +56,7 @@ class Setup(Value, frozen=True):
     thinking: str | None = None
     append_system_prompt: str | None = None
     rules: tuple[str, ...] = ()
+    review: Review = "guard"
 
 
 class SessionStarted(Fact, frozen=True, tag="session.started"):
@@ -152,8 +155,8 @@ class PromptRendered(Fact, frozen=True, tag="prompt.rendered"):
     refinement: str | None = None
     # The entries that the text shows.
     entries: tuple[EntryVersion, ...] = ()
-    # The last version of this stream that the text covers.
-    read_to: int = 0
+    # The last event that the text covers, if it is one part of a trajectory and more follow.
+    read_to: str | None = None
 
 
 # Model calls
@@ -244,9 +247,21 @@ class HostCalled(Fact, frozen=True, tag="host.called"):
     # Holds the answer's JSON in its place, when that is large.
     answer_blob: str | None = None
     error: str | None = None
+    # The refinements whose entries it read, or whose skill it ran.
+    used: tuple[str, ...] = ()
 
     def blobs(self) -> tuple[str, ...]:
         return (self.answer_blob,) if self.answer_blob else ()
+
+
+class InstructionsTouched(Fact, frozen=True, tag="instructions.touched"):
+    """A cell changed an instruction file. An absent file is an empty text."""
+
+    actor = "cell"
+    project: str
+    path: str
+    before: str
+    after: str
 
 
 # /refine, in the session's stream
@@ -257,6 +272,8 @@ class RefineRequested(Fact, frozen=True, tag="refine.requested"):
     refinement: str
     scope: Scope
     instructions: str | None
+    trigger: Literal["command", "cell", "auto"] = "command"
+    why: str = ""
 
 
 class RefineStarted(Fact, frozen=True, tag="refine.started"):
@@ -269,11 +286,34 @@ class RefineStarted(Fact, frozen=True, tag="refine.started"):
 
 class RefineFinished(Fact, frozen=True, tag="refine.finished"):
     refinement: str
-    outcome: Literal["applied", "held", "failed", "unchanged", "cancelled"]
+    outcome: Literal["proposed", "unchanged", "cancelled"]
     detail: str = ""
 
 
+# The guard's model, in the session's stream
+
+
+class GuardRequested(Fact, frozen=True, tag="guard.requested"):
+    refinement: str
+
+
+class GuardStarted(Fact, frozen=True, tag="guard.started"):
+    """Follows the prompts, one for each part of the standing rules, that must all pass."""
+
+    refinement: str
+
+
+class GuardFinished(Fact, frozen=True, tag="guard.finished"):
+    refinement: str
+
+
 # The harness stream
+
+
+class SkillFolder(Value, frozen=True):
+    path: str
+    # Of the folder's content; None once it is gone.
+    digest: str | None
 
 
 class RefinementProposed(Fact, frozen=True, tag="refinement.proposed"):
@@ -288,12 +328,22 @@ class RefinementProposed(Fact, frozen=True, tag="refinement.proposed"):
     project: str | None = None
     # The refinements that it rolls back.
     reverts: tuple[str, ...] = ()
+    promotes: str | None = None
+    # The skill folder that it records.
+    folder: SkillFolder | None = None
+
+    def blobs(self) -> tuple[str, ...]:
+        entries = (entry for c in self.changes for entry in (c.before, c.after) if entry)
+        return tuple(sorted({blob for entry in entries for blob in (entry.files or {}).values()}))
 
 
 class Check(Value, frozen=True):
     name: str
     passed: bool
     detail: str = ""
+    # For the guard's model: what it answered, if it did, and the rule that it holds to be broken.
+    verdict: Literal["pass", "hold"] | None = None
+    rule: str | None = None
 
 
 class RefinementChecked(Fact, frozen=True, tag="refinement.checked"):
@@ -308,6 +358,26 @@ class RefinementApplied(Fact, frozen=True, tag="refinement.applied"):
 class RefinementFailed(Fact, frozen=True, tag="refinement.failed"):
     refinement: str
     reason: str
+
+
+class RefinementHeld(Fact, frozen=True, tag="refinement.held"):
+    refinement: str
+    reason: str
+
+
+class RefinementRejected(Fact, frozen=True, tag="refinement.rejected"):
+    refinement: str
+    reason: str
+
+
+class RefinementReviewed(Fact, frozen=True, tag="refinement.reviewed"):
+    """A person looked at an applied refinement, and let it stand."""
+
+    refinement: str
+
+
+def tags_of(*fact_types: type[Fact]) -> tuple[str, ...]:
+    return tuple(tag_of(fact_type) for fact_type in fact_types)
 
 
 def tag_of(fact_type: type[Fact]) -> str:

@@ -17,7 +17,10 @@ from .events import (
     RefinementApplied,
     RefinementChecked,
     RefinementFailed,
+    RefinementHeld,
     RefinementProposed,
+    RefinementRejected,
+    RefinementReviewed,
 )
 from .records import Record
 from .values import Value, digest_of, sha256
@@ -25,7 +28,7 @@ from .values import Value, digest_of, sha256
 Status = Literal["applied", "held", "rejected", "failed", "rolled_back"]
 
 
-class Revision(Value, frozen=True):
+class Revision(Value, frozen=True, eq=False):
     """One state of one entry. A deleted entry is a revision with no `entry`."""
 
     scope: Scope
@@ -36,6 +39,12 @@ class Revision(Value, frozen=True):
     applied_at: int
     digest: str
     previous: "Revision | None"
+    # What its content was made from: the previous revision, the one that a rollback restored,
+    # or the one in another scope that was copied.
+    basis: "Revision | None"
+    # The refinement that wrote this content. Rollbacks and promotions only carry it.
+    author: str
+    folder: str | None
 
     def lineage(self) -> Iterator["Revision"]:
         """This revision and those before it, newest first."""
@@ -57,6 +66,11 @@ class LiveEntry(Value, frozen=True):
     def data(self) -> dict[str, Any]:
         return asdict(self.entry) | asdict(self.identity)
 
+    @property
+    def refinements(self) -> tuple[str, ...]:
+        """Those that a use of this entry is a use of."""
+        return tuple(dict.fromkeys((self.revision.refinement, self.revision.author)))
+
 
 class Refinement(Value, frozen=True):
     proposal: RefinementProposed
@@ -70,16 +84,26 @@ class Refinement(Value, frozen=True):
     checks: tuple[Check, ...] = ()
     reason: str = ""
     rolled_back_by: str | None = None
+    # The last version of the harness stream that changed its status; None while the guard thinks.
+    decided_at: int | None = None
+    # Whether a person made it, or has judged it.
+    reviewed: bool = False
 
     @property
     def id(self) -> str:
         return self.proposal.refinement
+
+    @property
+    def fate(self) -> str:
+        return self.status.replace("_", " ")
 
 
 class Harness(Value, frozen=True):
     version: int = 0
     revisions: Mapping[Key, Revision] = {}
     refinements: Mapping[str, Refinement] = {}
+    # For each skill folder, the refinement that last recorded it, whatever became of that.
+    folders: Mapping[str, str] = {}
 
     def entry(self, key: Key) -> Entry | None:
         revision = self.revisions.get(key)
@@ -98,6 +122,9 @@ class Harness(Value, frozen=True):
         names = {(KINDS.index(kind), id_) for scope, kind, id_ in self.revisions if scope in scopes}
         found = (self.lookup(scopes, KINDS[kind], id_) for kind, id_ in sorted(names))
         return [live for live in found if live]
+
+    def by_person(self, live: LiveEntry) -> bool:
+        return self.refinements[live.revision.author].actor == "user"
 
     def find(self, prefix: str) -> Refinement:
         """The refinement whose id is, or alone starts with, `prefix`."""
@@ -127,32 +154,68 @@ def fold(state: Harness, records: Iterable[Record]) -> Harness:
     if not batch:
         return state
     revisions, refinements = dict(state.revisions), dict(state.refinements)
+    folders = dict(state.folders)
     for record in batch:
-        match record.fact:
-            case RefinementProposed(refinement=id_) as proposal:
-                header = record.header
-                refinements[id_] = Refinement(
-                    proposal, header.actor, header.time, header.cause, record.version
-                )
-            case RefinementChecked(refinement=id_, checks=checks) if id_ in refinements:
-                known = refinements[id_]
-                refinements[id_] = replace(known, checks=known.checks + checks)
-            case RefinementFailed(refinement=id_, reason=reason) if id_ in refinements:
-                refinements[id_] = replace(refinements[id_], status="failed", reason=reason)
-            case RefinementApplied(refinement=id_) if id_ in refinements:
-                applied = replace(refinements[id_], status="applied", applied_at=record.version)
-                refinements[id_] = applied
-                for change in applied.proposal.changes:
-                    previous = revisions.get(change.key)
-                    revisions[change.key] = _revise(previous, change, id_, record.version)
-                _mark_reverted(refinements, applied)
-    return Harness(batch[-1].version, revisions, refinements)
+        fact, header = record.fact, record.header
+        if isinstance(fact, RefinementProposed):
+            refinements[fact.refinement] = Refinement(
+                fact, header.actor, header.time, header.cause, record.version
+            )
+            if fact.folder:
+                folders[fact.folder.path] = fact.refinement
+        elif known := refinements.get(getattr(fact, "refinement", "")):
+            refinement = refinements[known.id] = _progressed(known, record)
+            if isinstance(fact, RefinementApplied):
+                changes = refinement.proposal.changes
+                revisions.update([(c.key, _revise(revisions, c, refinement)) for c in changes])
+                _mark_reverted(refinements, refinement)
+    return Harness(batch[-1].version, revisions, refinements, folders)
 
 
-def _revise(previous: Revision | None, change: Change, refinement: str, at: int) -> Revision:
-    version = previous.version + 1 if previous else 1
-    digest = digest_of([change.scope.level, change.after])
-    return Revision(change.scope, change.after, version, refinement, at, digest, previous)
+def _progressed(known: Refinement, record: Record) -> Refinement:
+    at, by_person = record.version, record.header.actor == "user"
+    match record.fact:
+        case RefinementChecked(checks=checks):
+            return replace(known, checks=known.checks + checks)
+        case RefinementApplied():
+            applied = replace(known, status="applied", reason="", applied_at=at, decided_at=at)
+            return replace(applied, reviewed=by_person)
+        case RefinementHeld(reason=reason):
+            return replace(known, reason=reason, decided_at=at)
+        case RefinementFailed(reason=reason):
+            return replace(known, status="failed", reason=reason, decided_at=at)
+        case RefinementRejected(reason=reason):
+            return replace(known, status="rejected", reason=reason, decided_at=at, reviewed=True)
+        case RefinementReviewed():
+            return replace(known, reviewed=True)
+    return known
+
+
+def _revise(revisions: Mapping[Key, Revision], change: Change, by: Refinement) -> Revision:
+    proposal = by.proposal
+    basis = previous = revisions.get(change.key)
+    if proposal.reverts:
+        basis = _latest_as(previous, change.after)
+    elif change.copied_from:
+        source = revisions.get((change.copied_from, change.kind, change.id))
+        basis = _latest_as(source, change.after) or source
+    carried = basis and basis.entry == change.after and (proposal.reverts or proposal.promotes)
+    return Revision(
+        scope=change.scope,
+        entry=change.after,
+        version=previous.version + 1 if previous else 1,
+        refinement=by.id,
+        applied_at=by.applied_at or 0,
+        digest=digest_of([change.scope.level, change.after]),
+        previous=previous,
+        basis=basis,
+        author=basis.author if basis and carried else by.id,
+        folder=proposal.folder.path if proposal.folder else basis.folder if basis else None,
+    )
+
+
+def _latest_as(newest: Revision | None, entry: Entry | None) -> Revision | None:
+    return next((r for r in newest.lineage() if r.entry == entry), None) if newest else None
 
 
 def _mark_reverted(refinements: dict[str, Refinement], rollback: Refinement) -> None:

@@ -8,16 +8,10 @@ from collections.abc import Mapping
 
 from . import prompts
 from .entries import Kind, Scope
-from .events import (
-    EntryVersion,
-    Fact,
-    HarnessRendered,
-    HarnessUpdated,
-    NoticeGiven,
-    Segment,
-)
+from .events import EntryVersion, Fact, HarnessRendered, HarnessUpdated, NoticeGiven, Segment
 from .harness import Harness, LiveEntry, Refinement, harness_digest
 from .records import Record
+from .relevance import ranked
 from .values import Value
 
 
@@ -35,45 +29,104 @@ class HarnessView(Value, frozen=True):
 class ShowHarness(Value, frozen=True):
     harness: Harness
     scopes: tuple[Scope, ...]
+    session: str
+    # The user's last message, and whether entries have been chosen for it before.
+    task: str
+    task_is_new: bool
+    # Characters for the block, and for each update.
+    room: int
 
 
 def decide(state: HarnessView, command: ShowHarness) -> list[Fact]:
     harness = command.harness
     entries = harness.visible(command.scopes)
-    digest = harness_digest(entries)
-    rollbacks = _rollbacks_since(state.harness_version, command) if state.event else []
+    mark = (harness.version, harness_digest(entries))
+    news = [r for r in harness.refinements.values() if (r.decided_at or 0) > state.harness_version]
+    notices: list[Fact] = [
+        NoticeGiven("refinement", prompts.not_applied(r))
+        for r in news
+        if r.proposal.session == command.session and r.actor != "user" and not r.applied_at
+    ]
+    rollbacks = [r for r in news if state.event and _is_rollback_in(r, command.scopes)]
     if state.event is None or rollbacks:
-        block = (prompts.HARNESS_BLOCK, *map(_segment, entries)) if entries else ()
-        notices = [NoticeGiven("rollback", prompts.rolled_back(r.proposal)) for r in rollbacks]
-        return [*notices, HarnessRendered(block, harness.version, digest)]
-    names = {(live.entry.kind, live.entry.id) for live in entries}
-    changed = [
-        _segment(live)
-        for live in entries
-        if state.current.get((live.entry.kind, live.entry.id)) != live.identity
-    ]
-    removed = [
-        Segment("removal", prompts.entry_removed(was), entry=was)
-        for name, was in state.current.items()
-        if name not in names
-    ]
-    if not changed and not removed and digest == state.harness_digest:
+        notices += [NoticeGiven("rollback", prompts.rolled_back(r.proposal)) for r in rollbacks]
+        return [*notices, HarnessRendered(_block(entries, command), *mark)]
+    segments = _update(state, entries, command)
+    if not segments and not notices and mark[1] == state.harness_digest:
         return []
-    return [HarnessUpdated((prompts.HARNESS_UPDATE, *changed, *removed), harness.version, digest)]
+    return [*notices, HarnessUpdated(segments, *mark)]
 
 
-def _segment(live: LiveEntry) -> Segment:
-    return Segment("entry", prompts.entry_text(live), entry=live.identity)
+def _is_rollback_in(refinement: Refinement, scopes: tuple[Scope, ...]) -> bool:
+    changes = refinement.proposal.changes
+    undoes = refinement.applied_at and refinement.proposal.reverts
+    return bool(undoes) and any(change.scope in scopes for change in changes)
 
 
-def _rollbacks_since(version: int, command: ShowHarness) -> list[Refinement]:
-    return [
-        refinement
-        for refinement in command.harness.refinements.values()
-        if refinement.proposal.reverts
-        and (refinement.applied_at or 0) > version
-        and any(change.scope in command.scopes for change in refinement.proposal.changes)
+def _block(entries: list[LiveEntry], command: ShowHarness) -> tuple[Segment, ...]:
+    shown = _within(command.room, entries, command)
+    counted = _left_out(len(entries) - len(shown))
+    return (prompts.HARNESS_BLOCK, *shown, *counted) if entries else ()
+
+
+def _update(
+    state: HarnessView, entries: list[LiveEntry], command: ShowHarness
+) -> tuple[Segment, ...]:
+    live_by_name = {(live.entry.kind, live.entry.id): live for live in entries}
+    # What the model believes must stay true, whatever the room.
+    corrections = [
+        _segment(live, command)
+        if live
+        else Segment("removal", prompts.entry_removed(was), entry=was)
+        for name, was in state.current.items()
+        if not (live := live_by_name.get(name)) or live.identity != was
     ]
+    unshown = [live for name, live in live_by_name.items() if name not in state.current]
+    new = [live for live in unshown if live.revision.applied_at > state.harness_version]
+    older = [live for live in unshown if live.revision.applied_at <= state.harness_version]
+    if command.task_is_new and older:
+        # Those that this task would have put in the block, had it been the session's first.
+        best = [pair for pair in ranked(entries, command.task) if pair[0] > 0]
+        leaders = _fitting(command.room // 4, [live for _, live in best], command)
+        wanted = {(s.entry.kind, s.entry.id) for s in leaders if s.entry}
+        new += [live for live in older if (live.entry.kind, live.entry.id) in wanted]
+    added = _within(command.room, new, command)
+    if not corrections and not new:
+        return ()
+    return (prompts.HARNESS_UPDATE, *corrections, *added, *_left_out(len(unshown) - len(added)))
+
+
+def _within(room: int, entries: list[LiveEntry], command: ShowHarness) -> list[Segment]:
+    """All of `entries` if they fit, and else the most relevant."""
+    if len(everything := _fitting(room, entries, command)) == len(entries):
+        return everything
+    by_relevance = [live for _, live in ranked(entries, command.task)]
+    # A note on how to behave applies whatever the task's words are, so notes get a share first.
+    notes = _fitting(
+        room // 3, [live for live in by_relevance if live.entry.kind == "prompt"], command
+    )
+    taken = {segment.entry for segment in notes}
+    rest = [live for live in by_relevance if live.identity not in taken]
+    return notes + _fitting(room - sum(len(s.text) + 2 for s in notes), rest, command)
+
+
+def _fitting(room: int, entries: list[LiveEntry], command: ShowHarness) -> list[Segment]:
+    segments = []
+    for live in entries:
+        segment = _segment(live, command)
+        room -= len(segment.text) + 2
+        if room < 0:
+            break
+        segments.append(segment)
+    return segments
+
+
+def _segment(live: LiveEntry, command: ShowHarness) -> Segment:
+    return Segment("entry", prompts.entry_text(live, limit=command.room // 2), entry=live.identity)
+
+
+def _left_out(count: int) -> list[Segment]:
+    return [Segment("heading", prompts.entries_left_out(count))] if count else []
 
 
 def evolve(state: HarnessView, record: Record) -> HarnessView:

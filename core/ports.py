@@ -1,8 +1,9 @@
 """All that the core needs from the outside world."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
+from .entries import Edit, Level
 from .events import CellStatus, KernelStarted
 from .messages import Failure, ModelChoice, Purpose, Reply, Request
 from .records import Record
@@ -22,6 +23,11 @@ class Log(Protocol):
         Raises StaleStreamError if a version is taken.
         """
 
+    def scan(self, *, after: int = 0, types: Sequence[str] = ()) -> Iterator[Record]:
+        """Every stream's events past position `after`, in log order."""
+
+    def record(self, event: str) -> Record | None: ...
+
     def put_blob(self, data: bytes) -> str:
         """Store `data` durably and return its id."""
 
@@ -29,7 +35,7 @@ class Log(Protocol):
 
 
 class World(Protocol):
-    """Time and chance."""
+    """Time, chance, and the Python that kernels run on."""
 
     def now(self) -> str: ...
 
@@ -39,6 +45,28 @@ class World(Protocol):
     def random(self) -> float: ...
 
     async def sleep(self, seconds: float) -> None: ...
+
+    def has_module(self, name: str) -> bool: ...
+
+
+class FoundSkill(Value, frozen=True):
+    """A skill's folder. `edit` is None if it can't be read, and then the harness is left alone."""
+
+    folder: str
+    level: Level
+    edit: Edit | None
+    changed_at: str
+
+
+class Disk(Protocol):
+    """The files that shape an agent, which its own cells can change."""
+
+    def instructions(self) -> Mapping[str, str]: ...
+
+    def skills(self) -> Sequence[FoundSkill]: ...
+
+    def searches(self, folder: str) -> bool:
+        """Whether `skills` would find a skill in `folder`."""
 
 
 class Wire(Value, frozen=True):
@@ -86,14 +114,8 @@ class Kernel(Protocol):
     async def start(self, on_host_call: OnHostCall) -> KernelStarted:
         """Raises KernelError if no kernel comes up."""
 
-    async def execute(self, cell: int, code: str) -> CellResult: ...
+    async def execute(self, cell: int, code: str, skills: str) -> CellResult:
+        """`skills` is a digest of the importable skills, so the kernel knows when to ask anew."""
 
     async def interrupt(self) -> CellResult:
         """Stop the cell whose `execute` was cancelled, and return what it printed."""
-
-
-class Observer(Protocol):
-    def recorded(self, record: Record) -> None:
-        """Called once the record is durable."""
-
-    def delta(self, kind: Literal["text", "thinking", "code"], text: str) -> None: ...

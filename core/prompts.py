@@ -1,10 +1,13 @@
 """All that refold says to the agent. It is recorded as rendered, so rewording breaks no log."""
 
 import json
+from collections.abc import Mapping
 
+from .entries import MAX_CONTENT
 from .events import CellStatus, EntryVersion, RefinementProposed, Segment, Setup
-from .harness import LiveEntry, short_id
+from .harness import LiveEntry, Refinement, short_id
 from .messages import Tool
+from .text import counted, head_and_tail
 
 BASE_PROMPT = """\
 You are refold, an agent that works by writing Python. Your one tool, `ipython`, runs a cell \
@@ -43,10 +46,13 @@ user says otherwise. When you learn something that will matter again, save it:
     rlm.harness.create_memory(title, content, id=None, scope="session")
     rlm.harness.update_memory(id, title, content); rlm.harness.delete_memory(id)
     rlm.harness.get(kind, id); rlm.harness.list(kind=None); rlm.harness.search(query)
+    rlm.harness.create_skill(title, content, id="word_count", code="def run(path): ...")
 
-The same verbs exist for `prompt_note`, `skill` and `subagent`. None is awaited. Use \
-`scope="project"` or `"global"` for what later sessions should know. Every write is logged, and \
-a person may review it or roll it back. Save no secrets and no guesses."""
+The same verbs exist for `prompt_note`, `skill` and `subagent`. None is awaited. A skill with \
+code is then a module: `import word_count`. Use `scope="project"` or `"global"` for what later \
+sessions should know. `await refine.run()` has this session reviewed for lessons after this turn.
+Every write is checked against the user's rules, and may be held for a person: then go on \
+without it, and don't try it another way. Save no secrets and no guesses."""
 
 IPYTHON = Tool(
     name="ipython",
@@ -65,7 +71,7 @@ def _notice(text: str) -> str:
 
 HARNESS_BLOCK = Segment("heading", "# Harness entries")
 HARNESS_UPDATE = Segment(
-    "heading", _notice("The harness changed. What follows replaces any earlier version.")
+    "heading", _notice("News from the harness. What follows replaces any earlier version.")
 )
 KERNEL_LOST = _notice(
     "The kernel was restarted. All variables, imports and background processes from earlier "
@@ -83,13 +89,13 @@ _CELL_ENDINGS: dict[CellStatus, str] = {
 
 
 def system_segments(
-    setup: Setup, *, date: str, platform: str, instructions: dict[str, str]
+    setup: Setup, *, date: str, platform: str, instructions: Mapping[str, str]
 ) -> tuple[Segment, ...]:
     """The system prompt up to the harness block. The base comes first, the same for everyone."""
     place = f"Workspace: {setup.workspace}\nPlatform: {platform}\nSession started: {date}"
     segments = [Segment("base", BASE_PROMPT), Segment("environment", f"# Environment\n{place}")]
     segments += [
-        Segment("instructions", f"# Instructions from {path}\n{text}", path=path)
+        Segment("instructions", instructions_heading(path) + text, path=path)
         for path, text in instructions.items()
     ]
     if setup.append_system_prompt:
@@ -100,20 +106,47 @@ def system_segments(
     return tuple(segments)
 
 
-def entry_text(live: LiveEntry, *, with_code: bool = False) -> str:
+def instructions_heading(path: str) -> str:
+    return f"# Instructions from {path}\n"
+
+
+def entry_text(live: LiveEntry, *, limit: int = MAX_CONTENT, with_code: bool = False) -> str:
     entry = live.entry
-    lines = [entry.title, entry.content]
-    if entry.reference:
-        lines.append(f"Reference: {json.dumps(entry.reference, ensure_ascii=False)}")
-    if entry.arguments:
-        lines.append(f"Arguments: {json.dumps(entry.arguments, ensure_ascii=False)}")
+    whole = f'rlm.harness.get("{entry.kind}", "{entry.id}")'
+    description = (entry.metadata or {}).get("description")
+    if entry.kind == "skill" and description and not with_code:
+        lines = [entry.title, str(description), f"Before you use it, read {whole}.content"]
+    else:
+        content = head_and_tail(entry.content, limit, lambda _: f"[The rest is in {whole}.content]")
+        lines = [entry.title, content]
+    for name in ("reference", "arguments"):
+        if value := getattr(entry, name):
+            lines.append(
+                f"{name}: {head_and_tail(json.dumps(value, ensure_ascii=False), limit // 4)}"
+            )
+    if entry.files and live.revision.folder:
+        lines.append(f"Its files are in {live.revision.folder}")
     if entry.code:
-        hint = f'Its code: rlm.harness.get("skill", "{entry.id}").code'
-        lines.append(f"Code:\n{entry.code}" if with_code else hint)
+        lines.append(f"Code:\n{entry.code}" if with_code else f"Run it with: import {entry.module}")
     # An entry can't close its own tag and go on as if it were the system prompt.
     body = "\n".join(lines).replace("</entry", "<\\/entry")
     scope = live.revision.scope.level
     return f'<entry kind="{entry.kind}" id="{entry.id}" scope="{scope}">\n{body}\n</entry>'
+
+
+def entries_left_out(count: int) -> str:
+    left_out = counted(count, "more entry is", "more entries are")
+    return f"{left_out} left out. rlm.harness.search(query) finds them."
+
+
+def not_applied(refinement: Refinement) -> str:
+    fates = {"held": "is held for a person", "rejected": "was rejected by a person"}
+    fate = fates.get(refinement.status, refinement.fate)
+    entries = ", ".join(f"{change.kind} {change.id}" for change in refinement.proposal.changes)
+    return _notice(
+        f"Refinement {short_id(refinement.id)} ({entries or 'no valid edit'}) {fate}, and is not "
+        f"in effect. Reason: {refinement.reason or 'none given'}. Go on without it."
+    )
 
 
 def entry_removed(was: EntryVersion) -> str:

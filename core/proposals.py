@@ -88,14 +88,15 @@ def read_proposal(text: str, stop: StopReason, labels: Mapping[int, str]) -> Pro
 
 
 def _edit(written: _WrittenEdit, labels: Mapping[int, str]) -> Edit:
-    cited = (str(label).strip("[#] ") for label in written.evidence or ())
-    positions = (int(label) for label in cited if label.isdecimal() and len(label) < 20)
+    known = {str(position): event for position, event in labels.items()}
+    cited = dict.fromkeys(str(label).strip("[#] ") for label in written.evidence or ())
     return Edit(
         action=written.action,
         kind=written.kind,
         id=written.id or id_from_title(written.title or ""),
         reason=written.reason or "",
-        evidence=tuple(dict.fromkeys(labels[at] for at in positions if at in labels)),
+        evidence=tuple(known[label] for label in cited if label in known),
+        unseen=tuple(label for label in cited if label not in known),
         **{name: getattr(written, name) for name in ENTRY_FIELDS},
     )
 
@@ -118,4 +119,6 @@ def _amended(earlier: Edit | None, edit: Edit) -> Edit | None:
         return None if earlier.action == "create" else edit
     kept = {name: getattr(earlier, name) for name in ENTRY_FIELDS if getattr(edit, name) is None}
     evidence = tuple(dict.fromkeys(earlier.evidence + edit.evidence))
-    return msgspec.structs.replace(edit, action=earlier.action, evidence=evidence, **kept)
+    return msgspec.structs.replace(
+        edit, action=earlier.action, evidence=evidence, unseen=earlier.unseen + edit.unseen, **kept
+    )

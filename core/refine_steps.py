@@ -1,10 +1,14 @@
 """Takes /refine one step further: start it, write the next part's prompt, or submit the draft."""
 
+from itertools import dropwhile, islice, takewhile
+
 from . import refiner
+from .checks import refused_here
+from .edits import Origin, Propose
 from .events import RefineFinished, RefineRequested, RefineStarted
-from .harness import Refinement, harness_digest
+from .harness import harness_digest
+from .lineage import history
 from .messages import ModelChoice
-from .refinements import Origin, Propose
 from .refining import Reading
 from .workbench import Workbench
 
@@ -21,8 +25,12 @@ def advance(bench: Workbench, model: ModelChoice) -> None:
         return
     # Labels are positions, which only committed events have.
     bench.commit()
-    unread = bench.writer.log.read(bench.session.stream, after=reading.read_to)
-    bench.stage(refiner.next_prompt(request, reading, entries, unread, model))
+    unread = history(bench.writer.log, bench.session.stream)
+    if reading.read_to:
+        unread = islice(dropwhile(lambda record: record.id != reading.read_to, unread), 1, None)
+    unread = takewhile(lambda record: record.id != reading.end, unread)
+    refused = refiner.refusals(harness, refused_here(harness, bench.state.setup.project))
+    bench.stage(refiner.next_prompt(request, reading, entries, refused, unread, model))
 
 
 def _submit(bench: Workbench, request: RefineRequested, reading: Reading) -> None:
@@ -41,11 +49,6 @@ def _submit(bench: Workbench, request: RefineRequested, reading: Reading) -> Non
         expected_outcome=draft.expected_outcome,
         based_on=reading.harness_version,
         unreadable=draft.problem,
+        review=state.setup.review,
     )
-    bench.refine(command, reading.last_reply, lambda made: [_finished(made)])
-
-
-def _finished(refinement: Refinement) -> RefineFinished:
-    if refinement.status == "applied":
-        return RefineFinished(refinement.id, "applied")
-    return RefineFinished(refinement.id, "failed", refinement.reason)
+    bench.refine(command, reading.last_reply, lambda made: [RefineFinished(made.id, "proposed")])

@@ -25,9 +25,10 @@ class Reading(Value, frozen=True):
     """How far the refiner has come with the first request in line."""
 
     harness_version: int
-    # Versions of the session's stream: the trajectory's end, and the last one shown so far.
-    end: int
-    read_to: int = 0
+    # Events of the session: the one that the trajectory ends before, and the last one shown.
+    end: str
+    read_to: str | None = None
+    read_all: bool = False
     labels: Mapping[int, str] = {}
     # The prompt.rendered event that has no reply yet.
     open_prompt: str | None = None
@@ -36,22 +37,31 @@ class Reading(Value, frozen=True):
 
     @property
     def complete(self) -> bool:
-        return self.open_prompt is None and (self.read_to >= self.end or bool(self.draft.problem))
+        return self.open_prompt is None and (self.read_all or bool(self.draft.problem))
 
 
 class Refining(Value, frozen=True):
     queue: tuple[RefineRequested, ...] = ()
     reading: Reading | None = None
+    # Where the last reading ended, and the turns since.
+    last_end: str | None = None
+    turns: int = 0
 
 
 def evolve(state: Refining, record: Record) -> Refining:
     match fact := record.fact:
+        case ModelReplied(prompt=None):
+            return replace(state, turns=state.turns + 1)
         case RefineRequested():
-            return replace(state, queue=(*state.queue, fact))
-        case RefineStarted():
-            return replace(state, reading=Reading(fact.harness_version, end=record.version - 1))
+            return replace(state, queue=(*state.queue, fact), turns=0)
+        case RefineStarted() if state.queue:
+            # An automatic refinement fires again and again, so each reads only what is new.
+            since = state.last_end if state.queue[0].trigger == "auto" else None
+            reading = Reading(fact.harness_version, end=record.id, read_to=since)
+            return replace(state, reading=reading, last_end=record.id)
         case RefineFinished():
-            return Refining(tuple(r for r in state.queue if r.refinement != fact.refinement))
+            queue = tuple(r for r in state.queue if r.refinement != fact.refinement)
+            return replace(state, queue=queue, reading=None)
     return replace(state, reading=_read_on(state.reading, record)) if state.reading else state
 
 
@@ -59,7 +69,8 @@ def _read_on(state: Reading, record: Record) -> Reading:
     match fact := record.fact:
         case PromptRendered(purpose="refine"):
             labels = {**state.labels, **fact.labels}
-            return replace(state, open_prompt=record.id, read_to=fact.read_to, labels=labels)
+            state = replace(state, read_to=fact.read_to, read_all=fact.read_to is None)
+            return replace(state, open_prompt=record.id, labels=labels)
         case ModelReplied(purpose="refine"):
             part = read_proposal(text_of(fact.parts), fact.stop, state.labels)
             draft = merged(state.draft, part)

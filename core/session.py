@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from . import calls, cells, conversation, harness_view, refining
+from . import calls, cells, conversation, guarding, harness_view, refining
 from .entries import Scope, scopes_of
 from .events import (
     CallRefused,
@@ -21,6 +21,7 @@ from .events import (
 )
 from .messages import calls_of, text_of
 from .records import Record
+from .text import counted
 from .values import Value
 
 MAX_INVALID_CALLS = 10
@@ -49,6 +50,7 @@ class Session(Value, frozen=True):
     model_calls: calls.Calls = {}
     view: harness_view.HarnessView = harness_view.HarnessView()
     refines: refining.Refining = refining.Refining()
+    guards: guarding.Guarding = guarding.Guarding()
 
     @property
     def id(self) -> str:
@@ -60,7 +62,11 @@ class Session(Value, frozen=True):
 
     @property
     def unfinished(self) -> bool:
-        return self.run.open or self.talk.awaiting_reply or bool(self.refines.queue)
+        return (
+            self.run.open
+            or self.talk.awaiting_reply
+            or bool(self.refines.queue or self.guards.queue)
+        )
 
     def input_of(self, prompt: str | None) -> conversation.Conversation:
         """What an open call sends: its own prompt, or for a turn the conversation."""
@@ -81,6 +87,7 @@ def evolve(state: Session, record: Record) -> Session:
         calls.evolve(state.model_calls, record),
         harness_view.evolve(state.view, record),
         refining.evolve(state.refines, record),
+        guarding.evolve(state.guards, record),
     )
 
 
@@ -104,7 +111,8 @@ def _evolve_run(state: Session, record: Record) -> Session:
         case RunFinished():
             return replace(state, run=Run(error=fact.error))
         case SessionStarted():
-            return replace(state, start=fact, setup=fact.setup, started_at=record.header.time)
+            started_at = state.started_at or record.header.time
+            return replace(state, start=fact, setup=fact.setup, started_at=started_at)
         case SessionConfigured():
             return replace(state, setup=fact.setup)
     return state
@@ -127,34 +135,50 @@ class AdvanceRefine(Value, frozen=True):
     pass
 
 
+class RequestRefine(Value, frozen=True):
+    why: str
+
+
+class Guard(Value, frozen=True):
+    pass
+
+
 class FinishRun(Value, frozen=True):
     error: str | None
 
 
-Effect = CallModel | StartKernel | RunCell | AdvanceRefine | FinishRun
+Effect = CallModel | StartKernel | RunCell | AdvanceRefine | RequestRefine | Guard | FinishRun
 
 
-def due(state: Session) -> Effect | None:
+def due(state: Session, refine_every: int | None = None) -> Effect | None:
+    """Refinements are settled between turns, so the next request already sees their outcome."""
     if not state.run.open:
         return None
     if state.run.error:
         return FinishRun(state.run.error)
+    if state.guards.queue:
+        return Guard()
     if state.run.converse and state.kernel.unanswered:
         ready = state.kernel.kernel_up or isinstance(cells.next_start(state.kernel), CallRefused)
         return RunCell() if ready else StartKernel()
-    if state.run.converse and state.talk.awaiting_reply:
-        if state.kernel.invalid_in_a_row >= MAX_INVALID_CALLS:
-            return FinishRun(
-                f"the model made {MAX_INVALID_CALLS} unusable tool calls in a row; "
-                "try another with --model"
-            )
-        return _call(state, None)
     if state.refines.reading and state.refines.reading.open_prompt:
-        return _call(state, state.refines.reading.open_prompt)
-    return AdvanceRefine() if state.refines.queue else FinishRun(None)
+        return call_for(state, state.refines.reading.open_prompt)
+    if state.refines.queue:
+        return AdvanceRefine()
+    if refine_every and state.refines.turns >= refine_every:
+        turns = counted(state.refines.turns, "turn")
+        return RequestRefine(f"{turns} without one, and autoRefine.turnInterval is {refine_every}")
+    if not (state.run.converse and state.talk.awaiting_reply):
+        return FinishRun(None)
+    if state.kernel.invalid_in_a_row >= MAX_INVALID_CALLS:
+        return FinishRun(
+            f"the model made {MAX_INVALID_CALLS} unusable tool calls in a row; "
+            "try another with --model"
+        )
+    return call_for(state, None)
 
 
-def _call(state: Session, prompt: str | None) -> CallModel:
+def call_for(state: Session, prompt: str | None) -> CallModel:
     call = state.model_calls.get(prompt)
     return CallModel(prompt, call.wait if call else 0.0)
 

@@ -8,6 +8,7 @@ from .values import Value
 
 # A prompt may well start with a path, so only a bare lower-case word counts as a command.
 _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_LEADING_FLAG = re.compile(r"--(\S*)\s*")
 _USAGE = "use `/refine [--session|--global] [INSTRUCTIONS]` or `/refine rollback ID`"
 
 
@@ -22,6 +23,7 @@ class Refine(Value, frozen=True):
 
 class Undo(Value, frozen=True):
     target: str
+    cascade: bool = False
 
 
 Prompt = Say | Refine | Undo
@@ -36,15 +38,18 @@ def read_prompt(text: str) -> Prompt:
         raise UsageError(
             f"unknown command /{name}; refold has /refine. To send it as text, start with a word"
         )
-    flags = {f"--{level}": level for level in LEVELS}
-    words = rest.split()
-    levels = {flags[word] for word in words if word in flags}
-    words = [word for word in words if word not in flags]
-    if len(levels) > 1 or (words and words[0].startswith("--")):
-        raise UsageError(f"can't read the options of /refine; {_USAGE}")
-    if words[:1] == ["rollback"]:
-        if len(words) != 2:
+    # Only leading flags count: the instructions may well mention `git config --global`.
+    level: Level = "project"
+    if flag := _LEADING_FLAG.match(rest):
+        level = next((level for level in LEVELS if level == flag[1]), "project")
+        rest = rest[flag.end() :]
+        if level != flag[1] or rest.startswith("--"):
+            raise UsageError(f"can't read the options of /refine; {_USAGE}")
+    match rest.split():
+        case ["rollback", target] | ["rollback", target, "--session" | "--global"]:
+            return Undo(target)
+        case ["rollback", target, "--cascade"] | ["rollback", "--cascade", target]:
+            return Undo(target, cascade=True)
+        case ["rollback", *words] if not words or words[0].startswith(("r-", "--")):
             raise UsageError("/refine rollback takes one id; `refold refinements` lists them")
-        return Undo(words[1])
-    instructions = re.sub(rf"(?<!\S)({'|'.join(flags)})(?!\S)\s?", "", rest).strip()
-    return Refine(levels.pop() if levels else "project", instructions or None)
+    return Refine(level, rest or None)

@@ -11,6 +11,11 @@ def session_stream(store: str, session: str) -> str:
     return f"{store}/session/{session}"
 
 
+def store_of(stream: str) -> str:
+    """The id of the store that wrote the stream. In any other store it is read-only."""
+    return stream.partition("/")[0]
+
+
 def session_of(stream: str) -> str | None:
     return stream.partition("/session/")[2] or None
 

@@ -30,6 +30,9 @@ def labelled(record: Record, limit: int) -> str | None:
             speaker, text = "notice", fact.text
         case _:
             return None
-    # Further lines are indented, so that no text can pose as a labelled event.
-    body = "\n  ".join(head_and_tail(text.strip(), limit).splitlines())
-    return f"[#{record.position}] {speaker}: {body}"
+    return f"[#{record.position}] {speaker}: {indented(head_and_tail(text.strip(), limit))}"
+
+
+def indented(text: str) -> str:
+    """Every line but the first is indented, so that no text can pose as a label or a heading."""
+    return "\n  ".join(text.splitlines())

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from . import harness, refinements, session
-from .events import Fact
+from .diffs import file_text
+from .edits import Propose
+from .events import Fact, GuardRequested
 from .harness import Harness, Refinement
 from .journal import Journal, Writer
+from .lineage import history_to, inherited
 from .ports import World
-from .refinements import Propose, RollBack
 from .session import Session
 from .streams import harness_stream, session_stream
 
@@ -21,20 +25,38 @@ def new_refinement_id(world: World) -> str:
 
 
 def stage_refinement(
-    journal: Journal[Harness], command: Propose | RollBack, cause: str | None = None
+    journal: Journal[Harness], command: refinements.Command, cause: str | None = None
 ) -> Refinement:
+    writer = journal.writer
     # Decide on the text as it will be stored, so that checks hold for what is applied.
-    command = journal.writer.secrets.recordable(command)
+    command = writer.secrets.recordable(command)
+    if isinstance(command, Propose):
+        command = _with_outside_facts(writer, command)
     facts = refinements.decide(journal.state, command)
     journal.stage(facts, cause=cause, actor=command.origin.actor)
     return journal.state.refinements[command.refinement]
 
 
+def _with_outside_facts(writer: Writer, command: Propose) -> Propose:
+    skills = [edit for edit in command.edits if edit.kind == "skill"]
+    modules = {edit.id: edit.id.replace("-", "_") for edit in skills}
+    installed = (
+        id_
+        for id_, name in modules.items()
+        if name.isidentifier() and writer.world.has_module(name)
+    )
+    blobs = {blob for edit in skills for blob in (edit.files or {}).values()}
+    texts = {blob: text for blob in blobs if (text := file_text(writer.log.get_blob(blob)))}
+    return replace(command, installed=tuple(installed), texts=texts)
+
+
 class Workbench:
-    def __init__(self, writer: Writer, session_id: str) -> None:
+    def __init__(self, writer: Writer, session_id: str, continues: str | None = None) -> None:
+        """`continues` is for a session that is yet to start, from that event of another."""
         self.writer = writer
         stream = session_stream(writer.log.store_id, session_id)
-        self.session = Journal(writer, stream, Session(), session.fold)
+        past = history_to(writer.log, continues) if continues else inherited(writer.log, stream)
+        self.session = Journal(writer, stream, session.fold(Session(), past), session.fold)
         self.harness = open_harness(writer)
         self.session.catch_up()
 
@@ -53,15 +75,16 @@ class Workbench:
 
     def refine(
         self,
-        command: Propose | RollBack,
+        command: refinements.Command,
         cause: str | None,
         outcome: Callable[[Refinement], Sequence[Fact]] = lambda _: (),
     ) -> Refinement:
-        """Submit a refinement. What `outcome` says of it commits to the session atomically."""
+        """Submit to the harness. What `outcome` says of it commits to the session atomically."""
 
         def stage() -> Refinement:
             refinement = stage_refinement(self.harness, command, cause)
-            self.session.stage(outcome(refinement), cause=self.harness.last_event)
+            to_guard = [GuardRequested(refinement.id)] if refinement.decided_at is None else []
+            self.session.stage([*outcome(refinement), *to_guard], cause=self.harness.last_event)
             return refinement
 
         return self.writer.transact(self.harness, stage, self.session)

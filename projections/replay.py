@@ -54,9 +54,11 @@ class Replay(Value, frozen=True):
     refiner_saw: tuple[str, ...] = ()
 
 
-def walk(records: Iterable[Record]) -> Iterator[tuple[Session, Record]]:
+def walk(
+    records: Iterable[Record], start: Session | None = None
+) -> Iterator[tuple[Session, Record]]:
     """Each event with the state just before it."""
-    state = Session()
+    state = start or Session()
     for record in records:
         yield state, record
         state = session.evolve(state, record)
@@ -112,11 +114,11 @@ class _Tally:
 
 
 def replay_session(
-    records: Iterable[Record], harness_records: Sequence[Record], encode: Encode
+    inherited: Session, records: Iterable[Record], harness_records: Sequence[Record], encode: Encode
 ) -> Replay:
     tally = _Tally(harness_records, encode)
     state, position = Session(), 0
-    for version, (before, record) in enumerate(walk(records), start=1):
+    for version, (before, record) in enumerate(walk(records, inherited), start=1):
         if record.version != version:
             tally.diverge(record.position, "an event before it is missing")
         tally.check(before, record)
@@ -142,12 +144,14 @@ def replay_refinement(
     tally = _Tally(harness_records, encode)
     saw: dict[str, None] = {}
     for state, record in walk(session_records):
+        if state.guards.queue[:1] == (refinement.id,) and isinstance(record.fact, ModelRequested):
+            tally.check(state, record)
         if not state.refines.queue or state.refines.queue[0].refinement != refinement.id:
             continue
         if isinstance(record.fact, RefineFinished):
             if state.refines.reading and not _follows_from(refinement, state):
                 tally.diverge(record.position, "its edits are not those in the refiner's reply")
-            break
+            continue
         if isinstance(record.fact, ModelRequested) and record.fact.purpose != "refine":
             continue
         tally.check(state, record)

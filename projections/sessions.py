@@ -14,23 +14,15 @@ from ..core.events import (
     SessionStarted,
     Setup,
     Unreadable,
-    tag_of,
+    tags_of,
 )
 from ..core.records import Record
-from ..core.streams import session_of
+from ..core.streams import session_of, split_event_id
 from ..core.text import one_line
 from ..core.values import Value
 
-TYPES = tuple(
-    tag_of(kind)
-    for kind in (
-        SessionStarted,
-        SessionConfigured,
-        RunStarted,
-        RunFinished,
-        MessageReceived,
-        ModelReplied,
-    )
+TYPES = tags_of(
+    SessionStarted, SessionConfigured, RunStarted, RunFinished, MessageReceived, ModelReplied
 )
 
 
@@ -39,6 +31,8 @@ class SessionRow(Value, frozen=True):
     stream: str
     root: str
     parent: str | None = None
+    # The stream whose history it goes on from.
+    continues: str | None = None
     setup: Setup = Setup("", "", "")
     started: str = ""
     updated: str = ""
@@ -74,6 +68,7 @@ def _evolve(row: SessionRow, record: Record) -> SessionRow:
             return replace(row, tokens=tokens, cost=cost)
         case SessionStarted():
             started = record.header.time
+            row = replace(row, continues=fact.continues and split_event_id(fact.continues)[0])
             return replace(
                 row, root=fact.root, parent=fact.parent, setup=fact.setup, started=started
             )
@@ -103,6 +98,12 @@ def find(sessions: Sessions, wanted: str) -> SessionRow:
         ids = ", ".join(row.id for row in matches[:5])
         raise UsageError(f"{wanted!r} fits {len(matches)} sessions; give one of their ids: {ids}")
     return matches[0]
+
+
+def continuation_of(sessions: Sessions, imported: SessionRow) -> SessionRow:
+    """The session in which a read-only one was last taken up, or itself if it never was."""
+    later = (row for row in sessions.values() if row.continues == imported.stream)
+    return max(later, key=lambda row: row.position, default=imported)
 
 
 def latest_in(sessions: Sessions, workspace: str) -> SessionRow:

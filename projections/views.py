@@ -1,11 +1,12 @@
 """The public shapes of what is in the log. The Python API returns them, and --json prints them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from ..core import entries, harness
+from ..core.diffs import diff_of
+from ..core.ports import Log
 from ..core.records import Record
 from ..core.values import Value
 from .sessions import SessionRow
@@ -38,6 +39,7 @@ class Entry(Value, frozen=True):
     reference: dict[str, Any] | None
     arguments: dict[str, Any] | None
     code: str | None
+    files: dict[str, str] | None
     scope: str
     version: int
     refinement: str
@@ -61,10 +63,11 @@ class Edit(Value, frozen=True):
     after: dict[str, Any] | None
     reason: str
     evidence: tuple[int, ...]
+    diff: str
 
 
 class Refinement(Value, frozen=True):
-    """One atomic set of edits. `reason` says why it failed, if it did."""
+    """One atomic set of edits. `reason` says why it is held, failed or was rejected."""
 
     id: str
     status: str
@@ -80,6 +83,35 @@ class Refinement(Value, frozen=True):
     reason: str
     rolled_back: tuple[str, ...]
     rolled_back_by: str | None
+    promotes: str | None
+    # Whether a person made it, or has judged it.
+    reviewed: bool
+
+
+class BlameLine(Value, frozen=True):
+    """A line of an entry's `content` or `code`, with the refinement that wrote it."""
+
+    field: str
+    line: int
+    text: str
+    refinement: str
+    actor: str
+    time: str
+    evidence: tuple[int, ...]
+
+
+class Impact(Value, frozen=True):
+    """What a refinement shaped. `reasons` says why each later one is derived or exposed."""
+
+    refinement: str
+    requests: tuple[int, ...]
+    sessions: tuple[str, ...]
+    cells: tuple[int, ...]
+    derived: tuple[str, ...]
+    exposed: tuple[str, ...]
+    reasons: dict[str, str]
+    # Cells, outputs and replies that hold its text, which a rollback leaves as they are.
+    copies: tuple[int, ...]
 
 
 class Session(Value, frozen=True):
@@ -130,7 +162,7 @@ def harness_view(visible: list[harness.LiveEntry]) -> Harness:
     return Harness(harness.harness_digest(visible), shown)
 
 
-def edit_view(change: entries.Change, position_of: Callable[[str], int | None]) -> Edit:
+def edit_view(change: entries.Change, log: Log) -> Edit:
     return Edit(
         action=change.action,
         scope=change.scope.level,
@@ -139,13 +171,12 @@ def edit_view(change: entries.Change, position_of: Callable[[str], int | None]) 
         before=msgspec.structs.asdict(change.before) if change.before else None,
         after=msgspec.structs.asdict(change.after) if change.after else None,
         reason=change.reason,
-        evidence=tuple(filter(None, map(position_of, change.evidence))),
+        evidence=tuple(record.position for record in map(log.record, change.evidence) if record),
+        diff=diff_of(change, log.get_blob),
     )
 
 
-def refinement_view(
-    refinement: harness.Refinement, position_of: Callable[[str], int | None]
-) -> Refinement:
+def refinement_view(refinement: harness.Refinement, log: Log) -> Refinement:
     proposal = refinement.proposal
     return Refinement(
         id=refinement.id,
@@ -157,11 +188,15 @@ def refinement_view(
         summary=proposal.summary,
         rationale=proposal.rationale,
         expected_outcome=proposal.expected_outcome,
-        edits=tuple(edit_view(change, position_of) for change in proposal.changes),
+        edits=tuple(edit_view(change, log) for change in proposal.changes),
         checks=tuple(msgspec.structs.asdict(check) for check in refinement.checks),
-        reason=refinement.reason,
+        reason="the guard has not judged it yet"
+        if refinement.decided_at is None
+        else refinement.reason,
         rolled_back=proposal.reverts,
         rolled_back_by=refinement.rolled_back_by,
+        promotes=proposal.promotes,
+        reviewed=refinement.reviewed,
     )
 
 

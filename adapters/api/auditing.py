@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from ...core import session
 from ...core.errors import UsageError
 from ...core.events import ModelRequested, Unreadable
+from ...core.lineage import history, inherited
 from ...core.records import Record, damaged_log
 from ...projections import integrity, replay, sessions
 from ...projections.integrity import Problem, Verification
@@ -51,7 +53,7 @@ def request_at(home: Home, position: int) -> RebuiltRequest:
     wanted = record_at(home, position)
     if not isinstance(wanted.fact, ModelRequested):
         raise UsageError(f"event #{position} is a {wanted.header.type}, not a model.requested")
-    states = replay.walk(home.stream(wanted.stream))
+    states = replay.walk(history(home.log, wanted.stream))
     state = next(state for state, record in states if record.position == position)
     return replay.rebuild(state, position, wanted.fact, encode_as)
 
@@ -67,10 +69,11 @@ def replay_of(home: Home, wanted: str) -> Replay:
             if wanted.startswith("r-"):
                 raise
             raise no_session from None
-        session = refinement.proposal.session if refinement.actor == "refiner" else None
-        own = home.stream(home.session(session).stream) if session else ()
+        writer = refinement.proposal.session if refinement.actor != "user" else None
+        own = history(home.log, home.session(writer).stream) if writer else ()
         return replay.replay_refinement(refinement, own, harness_records, encode_as)
-    return replay.replay_session(home.log.read(row.stream), harness_records, encode_as)
+    past = session.fold(session.Session(), inherited(home.log, row.stream))
+    return replay.replay_session(past, home.log.read(row.stream), harness_records, encode_as)
 
 
 def verify(home: Home, head: str | None) -> Verification:

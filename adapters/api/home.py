@@ -1,18 +1,21 @@
 """One home's parts, and how the names that people type are looked up in it."""
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ...core.entries import Scope, scopes_of
 from ...core.errors import UsageError
 from ...core.harness import Harness, Refinement
 from ...core.journal import Journal, Writer
 from ...core.records import Record, intact
-from ...core.refinements import Propose, RollBack
+from ...core.refinements import Command
 from ...core.secrets import Secrets
-from ...core.streams import harness_stream
+from ...core.streams import harness_stream, store_of
 from ...core.workbench import open_harness, stage_refinement
 from ...projections import harness_history, sessions, views
 from ...projections.replay import scopes_around
@@ -52,6 +55,9 @@ class Home:
     def stream(self, stream: str) -> Iterator[Record]:
         return intact(self.log.read(stream))
 
+    def last_event(self, stream: str) -> str:
+        return deque(self.stream(stream), maxlen=1)[0].id
+
     def harness_records(self) -> Iterator[Record]:
         return self.stream(harness_stream(self.log.store_id))
 
@@ -86,8 +92,17 @@ class Home:
                     return scopes_around(refinement)
         return scopes_of(str(project_of(workspace_at(cwd))))
 
-    def submit(self, command: Propose | RollBack) -> views.Refinement:
-        """A person's refinement, made outside any run."""
+    def calling_agent(self) -> str | None:
+        """The session whose cell runs this program, if it is not a person who does."""
+        from ..kernel.ancestry import enclosing_session
+
+        return enclosing_session(self.log.store_id)
+
+    def is_imported(self, row: SessionRow) -> bool:
+        return store_of(row.stream) != self.log.store_id
+
+    def journal(self) -> Journal[Harness]:
+        """The harness, ready to be written outside any run."""
         try:
             models = read_models(self.path, lambda _: None)
         except UsageError:
@@ -95,9 +110,21 @@ class Home:
             models = Models()
         self._secrets.update(known_secrets(models))
         self.log.create(self.world)
-        journal = self._journal
-        made = journal.writer.transact(journal, lambda: stage_refinement(journal, command))
-        return self.view(made)
+        return self._journal
+
+    def submit(
+        self, command_for: Callable[[Harness], Command], *, dry_run: bool = False
+    ) -> views.Refinement:
+        journal = self.journal()
+
+        def stage() -> Refinement:
+            made = stage_refinement(journal, command_for(journal.state))
+            if dry_run:
+                journal.discard()
+            return made
+
+        made = self.view(journal.writer.transact(journal, stage))
+        return replace(made, id="", status="planned") if dry_run else made
 
     def view(self, refinement: Refinement) -> views.Refinement:
-        return views.refinement_view(refinement, self.log.position_of)
+        return views.refinement_view(refinement, self.log)

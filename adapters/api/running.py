@@ -2,112 +2,134 @@
 
 import asyncio
 import platform
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, ExitStack
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import msgspec
 
 from ...core import prompts
-from ...core.agent import Agent
+from ...core.agent import Agent, Policy, Ports
 from ...core.calls import RetryPolicy
+from ...core.disk_changes import DiskChanges
 from ...core.errors import UsageError
 from ...core.events import (
-    RefineFinished,
+    CellFinished,
+    CellStarted,
+    RefineRequested,
     SessionConfigured,
     SessionStarted,
-    Setup,
     SystemRendered,
+    tags_of,
 )
 from ...core.journal import Writer
-from ...core.ports import OnDelta
+from ...core.ports import Model
 from ...core.records import Record
 from ...core.session import Recover
 from ...core.slash import Refine, Say
 from ...core.workbench import Workbench
 from ...projections.sessions import SessionRow
-from ...projections.views import Event, RunResult, event_view
-from ..config.settings import THINKING_LEVELS, Models, read_models, read_settings
-from ..config.workspace import project_of, read_instructions, workspace_at
+from ...projections.views import RunResult, event_view
+from ..config.settings import Settings
 from ..diagnostics import Diagnostics
 from ..kernel.ipython import IPythonKernel
 from ..providers.credentials import environment_without_keys, known_secrets
-from ..providers.selection import Catalog
-from .home import Folder, Home
+from ..providers.selection import Endpoint
+from ..skills.disk import WorkspaceDisk
+from ..world import timestamp
+from .home import Home
+from .setup import RunOptions, adopted, catalog_for, check_name, guard_endpoint, setup_for
 
-if TYPE_CHECKING:
-    from ..providers.scripted import ScriptedModel
-
-MAX_NAME = 100
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    model: "str | ScriptedModel | None" = None
-    provider: str | None = None
-    thinking: str | None = None
-    cwd: Folder | None = None
-    name: str | None = None
-    append_system_prompt: str | None = None
-    rules: Sequence[str] = ()
-    on_event: Callable[[Event], None] | None = None
-    on_delta: OnDelta | None = None
+# How long after its start a cell that never finished may have been writing files.
+_LONGEST_CELL = timedelta(hours=24)
 
 
 async def run(
     home: Home, prompt: Say | Refine | None, resumed: SessionRow | None, options: RunOptions
 ) -> RunResult:
     async with AsyncExitStack() as stack:
-        catalog = _catalog(home, options)
+        catalog = catalog_for(home, options)
         secrets = known_secrets(catalog.models)
         diagnostics = Diagnostics(secrets)
-        refined: list[RefineFinished] = []
+        asked_for: list[str] = []
 
         def on_commit(record: Record) -> None:
             diagnostics.note("log.appended", position=record.position, type=record.header.type)
-            if isinstance(record.fact, RefineFinished):
-                refined.append(record.fact)
+            if isinstance(record.fact, RefineRequested) and record.fact.trigger == "command":
+                asked_for.append(record.fact.refinement)
             if options.on_event:
                 options.on_event(event_view(record))
 
+        def connect(endpoint: Endpoint) -> Model:
+            from ..providers.transport import HttpModel
+
+            model = HttpModel(endpoint, catalog.settings.timeouts, secrets, diagnostics)
+            stack.push_async_callback(model.close)
+            return model
+
         writer = Writer(home.log, home.world, secrets, on_commit)
-        bench = None
+        # An imported session is read-only, so it goes on in a new one that refers to it.
+        origin = home.last_event(resumed.stream) if resumed and home.is_imported(resumed) else None
+        session = resumed.id if resumed and not origin else home.world.new_id()[:16]
+        bench, kept = None, None
         if resumed:
-            stack.enter_context(home.locks.hold(resumed.id))
-            bench = Workbench(writer, resumed.id)
+            stack.enter_context(home.locks.hold(session))
+            bench = Workbench(writer, session, origin)
             if prompt is None and not bench.state.unfinished:
                 home.warn(
                     f"session {resumed.id} has nothing left to finish; give a prompt to go on"
                 )
-                return _result(home, bench, refined)
+                return RunResult(
+                    resumed.id,
+                    "failed" if bench.state.run.error else "done",
+                    bench.state.answer,
+                    bench.state.run.error,
+                )
+            kept = (
+                adopted(home, catalog, options, bench.state.setup) if origin else bench.state.setup
+            )
+            asked_for += [
+                r.refinement
+                for r in bench.state.refines.queue
+                if not prompt and r.trigger == "command"
+            ]
 
         # All that can be wrong with the set-up shows here, before anything is recorded.
-        setup = _setup(home, catalog, options, bench.state.setup if bench else None)
+        setup = setup_for(home, catalog, options, kept)
         workspace = Path(setup.workspace)
-        instructions = read_instructions(home.path, workspace, home.warn)
-        endpoint = catalog.endpoint(setup.model, setup.thinking)
-        from ..providers.transport import HttpModel
-
-        model = HttpModel(endpoint, catalog.settings.timeouts, secrets, diagnostics)
-        stack.push_async_callback(model.close)
-        environment = environment_without_keys(catalog.models, secrets) | {"PWD": setup.workspace}
-        kernel = IPythonKernel(workspace, environment, diagnostics)
-        stack.push_async_callback(kernel.close)
+        disk = WorkspaceDisk(home.path, workspace, home.log.put_blob, secrets, home.warn)
+        model = connect(catalog.endpoint(setup.model, setup.thinking))
+        guard = guard_endpoint(catalog)
+        guard_model = connect(guard) if guard else model
 
         if bench is None:
             home.log.create(home.world)
-            session = home.world.new_id()[:16]
             stack.enter_context(home.locks.hold(session))
             bench = Workbench(writer, session)
-            bench.stage(SessionStarted(session, root=session, setup=setup))
-        bench.do(Recover())
-        _configure(bench, setup, instructions)
-        retry = catalog.settings.retry
-        policy = RetryPolicy(retry.max_retries, retry.base_delay_ms / 1000)
-        await Agent(bench, model, kernel, policy, options.on_delta or _ignore).run(prompt)
-        return _result(home, bench, refined, answered=not isinstance(prompt, Refine))
+        with ExitStack() as naming:
+            if setup.name is not None and setup.name != (kept and kept.name):
+                naming.enter_context(home.locks.naming())
+                check_name(home, setup.name)
+            if origin or not resumed:
+                root = resumed.root if resumed else session
+                bench.stage(SessionStarted(session, root, setup, continues=origin))
+            elif secrets.recordable(setup) != kept:
+                bench.stage(SessionConfigured(setup))
+            changes = DiskChanges(bench, disk)
+            bench.do(Recover())
+            _render_system(bench, disk.instructions())
+            environment = environment_without_keys(catalog.models, secrets) | {
+                "PWD": setup.workspace
+            }
+            kernel = IPythonKernel(bench.session.stream, workspace, environment, diagnostics)
+            stack.push_async_callback(kernel.close)
+            ports = Ports(model, guard_model, kernel, changes, options.on_delta or _ignore)
+            agent = Agent(bench, ports, _policy(catalog.settings))
+            agent.begin(prompt)
+            changes.before_run(lambda: _doubt_until(home))
+            # The name is taken once it is in the log.
+            bench.commit()
+        await agent.run()
+        return _result(home, bench, asked_for, answered=not isinstance(prompt, Refine))
 
 
 def run_blocking(
@@ -126,69 +148,40 @@ def _ignore(*_: object) -> None:
     pass
 
 
-def _catalog(home: Home, options: RunOptions) -> Catalog:
-    models = read_models(home.path, home.warn)
-    if options.model is not None and not isinstance(options.model, str):
-        scripted = msgspec.convert(options.model.models_json(), Models)
-        models = Models(models.providers | scripted.providers)
-    return Catalog(home.path, read_settings(home.path, home.warn), models)
-
-
-def _setup(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | None) -> Setup:
-    """What was given, over what the session already has."""
-    if options.thinking not in (None, *THINKING_LEVELS):
-        raise UsageError(f"thinking is one of {', '.join(THINKING_LEVELS)}")
-    if isinstance(options.rules, str):
-        raise UsageError("rules is a list of strings")
-    wanted = options.model if isinstance(options.model, str | None) else options.model.name
-    model = catalog.name_of(wanted, options.provider) if wanted or options.provider else None
-    if kept is None:
-        default = model or catalog.name_of(None)
-        kept = Setup("", "", default, thinking=catalog.settings.default_thinking_level)
-    workspace = str(workspace_at(options.cwd or kept.workspace))
-    if options.name is not None and options.name != kept.name:
-        _check_name(home, options.name)
-    appended = options.append_system_prompt
-    return Setup(
-        workspace=workspace,
-        # A `git init` by the agent must not cut its session off from the project's entries.
-        project=kept.project if workspace == kept.workspace else str(project_of(Path(workspace))),
-        model=model or kept.model,
-        name=options.name or kept.name,
-        thinking=options.thinking or kept.thinking,
-        append_system_prompt=kept.append_system_prompt if appended is None else appended.strip(),
-        rules=tuple(rule.strip() for rule in options.rules if rule.strip()) or kept.rules,
+def _policy(settings: Settings) -> Policy:
+    return Policy(
+        RetryPolicy(settings.retry.max_retries, settings.retry.base_delay_ms / 1000),
+        settings.harness.prompt_tokens,
+        settings.auto_refine.turn_interval if settings.auto_refine.enabled else None,
     )
 
 
-def _check_name(home: Home, name: str) -> None:
-    if not name.strip() or len(name) > MAX_NAME or not name.isprintable():
-        raise UsageError(f"a session's name is 1 to {MAX_NAME} printable characters")
-    if any(row.setup.name == name for row in home.index.current().values()):
-        raise UsageError(f"a session is already named {name!r}; resume it with -r, or use another")
+def _doubt_until(home: Home) -> str | None:
+    """Until when a change on disk may be the work of a cell that is running, or was killed."""
+    starts = []
+    for row in home.index.current().values():
+        if row.status == "running" and not home.is_imported(row):
+            cells = [*home.log.read(row.stream, types=tags_of(CellStarted, CellFinished))]
+            starts += [r.header.time for r in cells[-1:] if isinstance(r.fact, CellStarted)]
+    return timestamp(datetime.fromisoformat(max(starts)) + _LONGEST_CELL) if starts else None
 
 
-def _configure(bench: Workbench, setup: Setup, instructions: dict[str, str]) -> None:
-    recordable = bench.writer.secrets.recordable
-    if recordable(setup) != bench.state.setup:
-        bench.stage(SessionConfigured(setup))
+def _render_system(bench: Workbench, instructions: Mapping[str, str]) -> None:
     segments = prompts.system_segments(
-        setup,
+        bench.state.setup,
         date=bench.state.started_at[:10],
         platform=f"{platform.system()}, Python {platform.python_version()}",
         instructions=instructions,
     )
-    rendered = recordable(SystemRendered(segments, (prompts.IPYTHON,)))
+    rendered = bench.writer.secrets.recordable(SystemRendered(segments, (prompts.IPYTHON,)))
     if (rendered.segments, rendered.tools) != (bench.state.talk.system, bench.state.talk.tools):
         bench.stage(rendered)
 
 
-def _result(
-    home: Home, bench: Workbench, refined: list[RefineFinished], *, answered: bool = True
-) -> RunResult:
-    state, last = bench.state, refined[-1] if refined else None
-    made = bench.harness.state.refinements.get(last.refinement) if last else None
-    error = state.run.error or (last.detail if last and last.outcome == "failed" else None)
+def _result(home: Home, bench: Workbench, asked_for: list[str], *, answered: bool) -> RunResult:
+    state = bench.state
+    made = bench.harness.state.refinements.get(asked_for[-1]) if asked_for else None
+    error = state.run.error or (made.reason if made and made.status == "failed" else None)
     return RunResult(
         session=state.id,
         status="failed" if error else "done",

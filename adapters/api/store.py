@@ -4,24 +4,29 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
-import msgspec
-
-from ...core import entries
-from ...core.entries import Kind, Level, scope_at
+from ...core.entries import Kind, Level
 from ...core.errors import RefoldError, UsageError
+from ...core.events import Review
 from ...core.ports import OnDelta
-from ...core.refinements import Origin, Propose, RollBack
 from ...core.slash import Refine, Say, Undo, read_prompt
-from ...core.workbench import new_refinement_id
 from ...projections import harness_history, views
 from ...projections.integrity import Verification
 from ...projections.replay import Replay
-from ...projections.sessions import SessionRow
-from ...projections.views import Edit, Event, Harness, Refinement, RunResult, Session
+from ...projections.sessions import SessionRow, continuation_of
+from ...projections.views import (
+    BlameLine,
+    Edit,
+    Event,
+    Harness,
+    Impact,
+    Refinement,
+    RunResult,
+    Session,
+)
 from ..config.settings import default_home
-from . import auditing
+from . import auditing, changing, tracing
 from .home import Folder, Home, Moment
 
 if TYPE_CHECKING:
@@ -38,6 +43,7 @@ class _RunKeywords(TypedDict, total=False):
     name: str | None
     append_system_prompt: str | None
     rules: Sequence[str]
+    review: Review | None
     on_event: Callable[[Event], None] | None
     on_delta: OnDelta | None
 
@@ -85,11 +91,12 @@ class Store:
         `on_event` gets each event once it is durable, and `on_delta` the reply as it streams.
         """
         from . import running
+        from .setup import RunOptions
 
         asked, resumed = self._understand(prompt, resume)
         if isinstance(asked, Undo):
             return self._undo(asked, resumed)
-        return running.run_blocking(self._home, asked, resumed, running.RunOptions(**options))
+        return running.run_blocking(self._home, asked, resumed, RunOptions(**options))
 
     async def arun(
         self,
@@ -100,11 +107,12 @@ class Store:
     ) -> RunResult:
         """`run`, for use in an event loop. Cancelling it interrupts the session, resumably."""
         from . import running
+        from .setup import RunOptions
 
         asked, resumed = self._understand(prompt, resume)
         if isinstance(asked, Undo):
             return self._undo(asked, resumed)
-        return await running.run(self._home, asked, resumed, running.RunOptions(**options))
+        return await running.run(self._home, asked, resumed, RunOptions(**options))
 
     def sessions(self) -> list[Session]:
         """Every session, oldest first."""
@@ -147,7 +155,7 @@ class Store:
         home = self._home
         scopes = home.scopes(session, cwd, start, end)
         changes = harness_history.difference(home.harness(start), home.harness(end), scopes)
-        return [views.edit_view(change, home.log.position_of) for change in changes]
+        return [views.edit_view(change, home.log) for change in changes]
 
     def set_entry(
         self,
@@ -166,7 +174,7 @@ class Store:
         It goes to the global scope, unless `scope` or `session` says otherwise.
         """
         edit = {"kind": kind, "id": id, "title": title, "content": content, "code": code}
-        return self._edit({"action": "set", **edit}, scope, session, cwd)
+        return changing.edit(self._home, {"action": "set", **edit}, scope, session, cwd)
 
     def delete_entry(
         self,
@@ -177,7 +185,8 @@ class Store:
         session: str | None = None,
         cwd: Folder | None = None,
     ) -> Refinement:
-        return self._edit({"action": "delete", "kind": kind, "id": id}, scope, session, cwd)
+        edit = {"action": "delete", "kind": kind, "id": id}
+        return changing.edit(self._home, edit, scope, session, cwd)
 
     def refinements(self, status: str | None = None) -> list[Refinement]:
         """Every refinement, or those of one status, oldest first."""
@@ -187,9 +196,58 @@ class Store:
     def refinement(self, id: str) -> Refinement:
         return self._home.view(self._home.harness().find(id))
 
-    def rollback(self, id: str) -> Refinement:
-        """Undo a refinement with a new one. Raises ConflictError if later edits stand on it."""
-        return self._roll_back(id, None)
+    def awaiting_review(self) -> list[Refinement]:
+        """What is held, and then what was applied without a person seeing it."""
+        unseen = [r for r in self._home.harness().refinements.values() if not r.reviewed]
+        return [
+            self._home.view(r)
+            for status in ("held", "applied")
+            for r in unseen
+            if r.status == status
+        ]
+
+    def approve(self, id: str) -> Refinement:
+        """Apply a held refinement, or mark an applied one as seen.
+
+        Raises ConflictError if its entries have changed since it was proposed.
+        """
+        return changing.approve(self._home, id)
+
+    def reject(self, id: str, *, reason: str = "") -> Refinement:
+        return changing.reject(self._home, id, reason)
+
+    def promote(self, id: str, scope: Level) -> Refinement:
+        """Move a refinement's entries to a wider scope, with a new refinement."""
+        return changing.promote(self._home, id, scope)
+
+    def rollback(
+        self, id: str, *, cascade: bool = False, dry_run: bool = False, reason: str = ""
+    ) -> Refinement:
+        """Undo a refinement with a new one, and with `cascade` those derived from it.
+
+        Raises ConflictError if later edits stand on it. A dry run's status is "planned".
+        """
+        return changing.roll_back(self._home, id, cascade=cascade, dry_run=dry_run, reason=reason)
+
+    def blame(
+        self, kind: Kind, id: str, *, session: str | None = None, cwd: Folder | None = None
+    ) -> list[BlameLine]:
+        return list(tracing.blame_of(self._home, self._home.scopes(session, cwd), kind, id))
+
+    def impact(self, id: str) -> Impact:
+        harness = self._home.harness()
+        target = harness.find(id)
+        return tracing.Tracer(self._home, harness).impact(target)
+
+    def export_harness(
+        self, folder: Folder, *, session: str | None = None, cwd: Folder | None = None
+    ) -> list[Path]:
+        """Write the entries in view as files, skills as Agent Skills folders. Returns the files."""
+        from ..skills.export import export
+
+        home = self._home
+        entries = [live.entry for live in home.harness().visible(home.scopes(session, cwd))]
+        return export(entries, Path(folder), home.log.get_blob)
 
     def replay(self, session_or_refinement: str) -> Replay:
         """Rebuild its requests from the log alone, and check each against its recorded digests."""
@@ -211,31 +269,14 @@ class Store:
             raise UsageError("there is no task; give a prompt, or resume a session with -c or -r")
         if resume is None and isinstance(asked, Refine):
             raise UsageError("/refine learns from a session; add -c for the latest, or -r SESSION")
-        return asked, None if resume is None else self._home.session(resume)
+        row = None if resume is None else self._home.session(resume)
+        if row and self._home.is_imported(row):
+            row = continuation_of(self._home.index.current(), row)
+        return asked, row
 
     def _undo(self, undo: Undo, resumed: SessionRow | None) -> RunResult:
         session = resumed.id if resumed else None
-        return RunResult(session, "done", "", refinement=self._roll_back(undo.target, session))
-
-    def _roll_back(self, id: str, session: str | None) -> Refinement:
-        home = self._home
-        target = home.harness().find(id)
-        origin = Origin("user", target.proposal.project, session)
-        return home.submit(RollBack(new_refinement_id(home.world), origin, target.id))
-
-    def _edit(
-        self, fields: dict[str, Any], level: Level | None, session: str | None, cwd: Folder | None
-    ) -> Refinement:
-        home = self._home
-        try:
-            edit = msgspec.convert(fields, entries.Edit)
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise UsageError(f"not a harness entry: {error}") from None
-        level = level or ("global" if session is None else "session")
-        if level not in entries.LEVELS or (level == "session" and session is None):
-            raise UsageError("the scope is global or project; for a session's, name the session")
-        scopes = home.scopes(session, cwd)
-        made_in = None if session is None else home.session(session).id
-        origin = Origin("user", scope_at("project", scopes).owner, made_in)
-        scope = scope_at(level, scopes)
-        return home.submit(Propose(new_refinement_id(home.world), origin, scope, scopes, (edit,)))
+        made = changing.roll_back(
+            self._home, undo.target, cascade=undo.cascade, dry_run=False, reason="", session=session
+        )
+        return RunResult(session, "done", "", refinement=made)

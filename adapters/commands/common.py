@@ -1,17 +1,22 @@
 """What all commands share."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ...core.errors import ConflictError, RefoldError
 from ..terminal.screen import Aside, Line, Screen
 
 if TYPE_CHECKING:
+    from ...projections.views import Refinement
     from ..api.store import Store
 
 T = TypeVar("T")
+
+KINDS = click.Choice(["prompt", "memory", "skill", "subagent"])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
@@ -49,3 +54,23 @@ def report_all(
         screen.show(lines(items))
     else:
         Aside().say(if_none)
+
+
+@contextmanager
+def conflicts_as_json(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except ConflictError as conflict:
+        if as_json:
+            out().json({"refinement": None, "rolled_back": [], "conflicts": conflict.conflicts})
+        raise
+
+
+def report_change(as_json: bool, change: Callable[[], "Refinement"]) -> None:
+    from ..terminal.refinements import refinement_lines
+
+    with conflicts_as_json(as_json):
+        made = change()
+    report(as_json, {"refinement": made.id, "status": made.status}, refinement_lines(made))
+    if made.status == "failed":
+        raise RefoldError(made.reason)

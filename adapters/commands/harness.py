@@ -1,17 +1,13 @@
-"""`harness`, `refinements` and `rollback`."""
+"""`harness` and `refinements`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ...core.errors import ConflictError
-from .common import examples, json_option, out, report, report_all, store
+from ...core.text import counted
+from .common import KINDS, examples, json_option, report, report_all, report_change, store
 
-if TYPE_CHECKING:
-    from ...projections.views import Refinement
-
-_KINDS = click.Choice(["prompt", "memory", "skill", "subagent"])
 _STATUSES = click.Choice(["applied", "held", "rejected", "failed", "rolled_back"])
 
 _as_seen_by = click.option("--session", metavar="SESSION", help="As this session sees it.")
@@ -24,17 +20,10 @@ def _names_an_entry(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--session", metavar="SESSION", help="In this session's own scope."),
         click.option("--scope", type=scopes, help="Where the entry is. [default: global]"),
         click.argument("id"),
-        click.argument("kind", type=_KINDS),
+        click.argument("kind", type=KINDS),
     ):
         command = decorate(command)
     return command
-
-
-def _report_change(as_json: bool, refinement: "Refinement", **more: object) -> None:
-    from ..terminal.refinements import refinement_lines
-
-    data = {"refinement": refinement.id, "status": refinement.status, **more}
-    report(as_json, data, refinement_lines(refinement))
 
 
 @click.group(epilog=examples("refold harness list", "refold harness diff r-3f9a1c07"))
@@ -64,14 +53,14 @@ def list_entries(at: str | None, session: str | None, as_json: bool) -> None:
 @_names_an_entry
 def set_entry(as_json: bool, **entry: Any) -> None:
     """Create an entry, or change one."""
-    _report_change(as_json, store().set_entry(**entry))
+    report_change(as_json, lambda: store().set_entry(**entry))
 
 
 @harness.command("delete", epilog=examples("refold harness delete memory tests --scope project"))
 @_names_an_entry
 def delete_entry(as_json: bool, **entry: Any) -> None:
     """Delete an entry."""
-    _report_change(as_json, store().delete_entry(**entry))
+    report_change(as_json, lambda: store().delete_entry(**entry))
 
 
 @harness.command(epilog=examples("refold harness diff 0", "refold harness diff 40 r-3f9a1c07"))
@@ -91,6 +80,16 @@ def diff(start: str, end: str | None, session: str | None, as_json: bool) -> Non
     )
 
 
+@harness.command(epilog=examples("refold harness export .agents/skills"))
+@click.argument("folder", metavar="DIR")
+@_as_seen_by
+@json_option
+def export(folder: str, session: str | None, as_json: bool) -> None:
+    """Write the entries as files: skills as Agent Skills folders, the rest as Markdown."""
+    files = [str(path) for path in store().export_harness(folder, session=session)]
+    report(as_json, {"files": files}, [[f"Wrote {counted(len(files), 'file')} to {folder}."]])
+
+
 @click.command(epilog=examples("refold refinements --status applied"))
 @click.option("--status", type=_STATUSES, help="Only those with this status.")
 @json_option
@@ -99,21 +98,3 @@ def refinements(status: str | None, as_json: bool) -> None:
     from ..terminal.refinements import refinement_table
 
     report_all(as_json, store().refinements(status), refinement_table, "No refinements.")
-
-
-@click.command(epilog=examples("refold rollback r-3f9a1c07"))
-@click.argument("id", metavar="REFINEMENT")
-@json_option
-def rollback(id: str, as_json: bool) -> None:
-    """Undo a refinement with a new one, as `git revert` does.
-
-    Running sessions see it before their next request. If a later edit still stands on the same
-    entry, nothing changes, and that refinement is named.
-    """
-    try:
-        made = store().rollback(id)
-    except ConflictError as conflict:
-        if as_json:
-            out().json({"refinement": None, "rolled_back": [], "conflicts": conflict.conflicts})
-        raise
-    _report_change(as_json, made, rolled_back=made.rolled_back)

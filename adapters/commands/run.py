@@ -31,6 +31,11 @@ if TYPE_CHECKING:
 @click.option("--append-system-prompt", metavar="TEXT", help="Text to add to the system prompt.")
 @click.option("--rule", "rules", metavar="TEXT", multiple=True, help="A standing rule; repeatable.")
 @click.option(
+    "--review",
+    type=click.Choice(["guard", "manual", "off"]),
+    help="The agent's refinements: judged by the guard (default), all held, or checked for form.",
+)
+@click.option(
     "--mode", type=click.Choice(["text"]), expose_value=False, help="The form of the output."
 )
 def run(
@@ -90,6 +95,8 @@ def _print(result: "RunResult", *, is_command: bool) -> None:
         raise RefoldError(f"{short_id(refinement.id)} failed, so nothing changed: {result.error}")
     if refinement:
         out().show(refinement_lines(refinement))
+        if refinement.status == "held":
+            Aside().say("It is not in effect. To decide it: refold review")
     elif is_command and not result.error:
         out().say("The refiner found nothing to change.")
     if result.error:

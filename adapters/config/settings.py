@@ -33,12 +33,28 @@ class Timeouts(Section, frozen=True):
     stall_ms: Milliseconds = 300_000
 
 
+class Guard(Section, frozen=True):
+    model: str | None = None
+
+
+class AutoRefine(Section, frozen=True):
+    enabled: bool = False
+    turn_interval: Annotated[int, msgspec.Meta(gt=0)] = 25
+
+
+class HarnessSettings(Section, frozen=True):
+    prompt_tokens: Annotated[int, msgspec.Meta(ge=200)] = 4_000
+
+
 class Settings(Section, frozen=True):
     default_provider: str | None = None
     default_model: str | None = None
     default_thinking_level: Thinking | None = None
     retry: Retry = Retry()
     timeouts: Timeouts = Timeouts()
+    guard: Guard = Guard()
+    auto_refine: AutoRefine = AutoRefine()
+    harness: HarnessSettings = HarnessSettings()
 
 
 class Cost(Section, frozen=True):

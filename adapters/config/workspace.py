@@ -30,17 +30,21 @@ def project_of(workspace: Path) -> Path:
     return next(roots, workspace)
 
 
-def read_instructions(home: Path, workspace: Path, warn: Warn) -> dict[str, str]:
-    """The text of each instruction file, from the home's, then the project root's, inward."""
+def folders_inward(workspace: Path) -> list[Path]:
+    """From the project's root to the workspace."""
     project = project_of(workspace)
-    inward = [f for f in reversed((workspace, *workspace.parents)) if f.is_relative_to(project)]
+    return [f for f in reversed((workspace, *workspace.parents)) if f.is_relative_to(project)]
+
+
+def instruction_paths(home: Path, workspace: Path) -> list[Path]:
+    return [f / name for f in (home, *folders_inward(workspace)) for name in INSTRUCTION_FILES]
+
+
+def read_instructions(paths: list[Path], warn: Warn) -> dict[str, str]:
     found: dict[str, str] = {}
-    for folder in (home, *inward):
-        for name in INSTRUCTION_FILES:
-            path = folder / name
-            if os.path.isfile(path):
-                text = read_text(path, MAX_INSTRUCTION_BYTES, warn).strip()
-                # CLAUDE.md is often a link to AGENTS.md, or a copy of it.
-                if text and text not in found.values():
-                    found[str(path)] = text
+    for path in filter(os.path.isfile, paths):
+        text = read_text(path, MAX_INSTRUCTION_BYTES, warn).strip()
+        # CLAUDE.md is often a link to AGENTS.md, or a copy of it.
+        if text and text not in found.values():
+            found[str(path)] = text
     return found

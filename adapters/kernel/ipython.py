@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,10 @@ GRACE_SECONDS = 2
 
 class IPythonKernel:
     def __init__(
-        self, workspace: Path, environment: Mapping[str, str], diagnostics: Diagnostics
+        self, stream: str, workspace: Path, environment: Mapping[str, str], diagnostics: Diagnostics
     ) -> None:
         self._workspace = workspace
-        self._environment = environment
+        self._spawn = partial(KernelProcess, stream, workspace, environment)
         self._diagnostics = diagnostics
         self._process: KernelProcess | None = None
         self._channel: HostChannel | None = None
@@ -38,7 +39,7 @@ class IPythonKernel:
     def warm(self) -> None:
         if self._process is None:
             try:
-                self._process = KernelProcess(self._workspace, self._environment)
+                self._process = self._spawn()
             except OSError as error:
                 # `start` tries again, and reports it, if a cell turns out to be needed.
                 self._diagnostics.note("kernel.not_warmed", error=str(error))
@@ -47,9 +48,7 @@ class IPythonKernel:
         if self._channel or (self._process and self._process.ended.done()):
             await self._discard()
         try:
-            process = self._process = self._process or KernelProcess(
-                self._workspace, self._environment
-            )
+            process = self._process = self._process or self._spawn()
         except OSError as error:
             raise KernelError(f"can't start a kernel in {self._workspace}: {error}") from None
         channel = self._channel = HostChannel(on_host_call)
@@ -72,12 +71,12 @@ class IPythonKernel:
         self._diagnostics.note("kernel.ready", printed=printed, **channel.ready.result())
         return KernelStarted(**channel.ready.result())
 
-    async def execute(self, cell: int, code: str) -> CellResult:
+    async def execute(self, cell: int, code: str, skills: str) -> CellResult:
         process, channel = self._process, self._channel
         assert process is not None
         assert channel is not None
         began = time.monotonic()
-        reply = self._send(code, metadata={"cell": cell})
+        reply = self._send(code, metadata={"cell": cell, "skills": skills})
         await _first_of(reply, process.ended, channel.broken)
         if channel.broken.done():
             raise channel.broken.result()

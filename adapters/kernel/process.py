@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from .inside.layout import CONNECTION_FILE, HOST_SOCKET
+from .inside.layout import CONNECTION_FILE, HOST_SOCKET, MODULE
 from .output import Output
 
 # A socket's path has room for about 100 bytes.
@@ -23,7 +23,7 @@ _CHANNELS = ("shell", "iopub", "stdin", "control", "hb")
 
 
 class KernelProcess:
-    def __init__(self, workspace: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, stream: str, workspace: Path, environment: Mapping[str, str]) -> None:
         self._loop = asyncio.get_running_loop()
         # Resolves to how the kernel ended, once it and all its descendants have.
         self.ended: asyncio.Future[str] = self._loop.create_future()
@@ -43,7 +43,7 @@ class KernelProcess:
             undo.callback(self.output.close)
             # -P keeps the workspace's own modules from shadowing the kernel's while it starts.
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.inside", str(self.folder)],
+                [sys.executable, "-P", "-m", str(MODULE), stream, str(self.folder)],
                 cwd=workspace,
                 env=environment,
                 stdin=their_lifeline.fileno(),

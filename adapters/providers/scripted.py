@@ -44,6 +44,7 @@ class ScriptedModel:
 
     `turn` scripts the agent's own requests, and the keywords those of the other purposes, as in
     `refine=[...]`. A script is a list that is used up in order, or a function of the request.
+    Unless it is scripted too, the guard passes everything.
     Use it in a `with` block, and pass it to `Store.run` as the model.
     """
 
@@ -58,7 +59,7 @@ class ScriptedModel:
         self._api = api
         self._scripts = {
             purpose: script if callable(script) else iter(list(script))
-            for purpose, script in {"turn": turn, **others}.items()
+            for purpose, script in {"turn": turn, "guard": _passes, **others}.items()
         }
         self._server = _Server(self._respond)
         self._thread = threading.Thread(
@@ -100,6 +101,10 @@ class ScriptedModel:
         reply = ScriptedReply(answer) if isinstance(answer, str) else answer
         stream = STREAMS[self._api](reply, len(self.requests), len(request.body))
         return ScriptedResponse(200, stream, {"content-type": "text/event-stream"})
+
+
+def _passes(request: ScriptedRequest) -> str:
+    return json.dumps({"verdict": "pass", "reason": "This scripted guard passes everything."})
 
 
 def _refusal(message: str) -> ScriptedResponse:

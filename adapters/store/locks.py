@@ -33,6 +33,13 @@ class SessionLocks:
                 raise storage_error("lock", path, error) from None
             yield
 
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Held from the check that a name is free until it is recorded."""
+        with (self._folder / ".names").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
     def holder(self, session: str) -> int | None:
         """The id of the process that drives the session, if one does."""
         try:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 from eventsourcing.persistence import IntegrityError, PersistenceError, StoredEvent
 from msgspec.structs import replace
 
@@ -106,6 +107,12 @@ class SqliteLog:
     def position_of(self, event: str) -> int | None:
         record = self.record(event)
         return record.position if record else None
+
+    def positions_quoting(self, types: Sequence[str], texts: Sequence[str]) -> list[int]:
+        """The events of those types that hold any of `texts`, word for word."""
+        recorder, needles = self._connect(), [msgspec.json.encode(text)[1:-1] for text in texts]
+        with self._translated():
+            return recorder.positions_holding(types, needles) if recorder and needles else []
 
     def last_position(self) -> int:
         recorder = self._connect()

@@ -72,6 +72,13 @@ class Recorder(SQLiteApplicationRecorder):
         query = f"{_SELECT} WHERE {' AND '.join(where)} ORDER BY {order} LIMIT ?"
         return self.query(query, *values, limit)
 
+    def positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:
+        """The rows of those types whose bytes hold any of `needles`."""
+        held = " OR ".join(["instr(state, ?)"] * len(needles))
+        topics = ",".join("?" * len(types))
+        query = f"SELECT rowid FROM stored_events WHERE topic IN ({topics}) AND ({held}) ORDER BY 1"
+        return [row[0] for row in self.query(query, *types, *needles)]
+
     def query(self, statement: str, *values: object) -> list[Any]:
         with self.datastore.transaction(commit=False) as cursor:
             cursor.execute(statement, values)

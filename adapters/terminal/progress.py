@@ -1,7 +1,7 @@
 """What an agent is doing, on standard error, as it happens."""
 
 from ...core.harness import short_id
-from ...core.text import counted
+from ...core.text import counted, one_line
 from ...projections.views import Event
 from .events import dollars, reply_text
 from .screen import Aside, Span, status
@@ -16,6 +16,8 @@ class Progress:
         self._screen = screen
         self._streamed = ""
         self._model = ""
+        self._summaries: dict[str, str] = {}
+        self._asked_for: str | None = None
         self._tokens = 0
         self._cost: float | None = None
 
@@ -43,8 +45,12 @@ class Progress:
                 )
             case "call.refused":
                 say(Span(data["output"], "yellow"))
-            case "refinement.proposed" if event.actor == "cell":
-                say(Span(f"harness {short_id(data['refinement'])} {data['summary']}", "yellow"))
+            case "refinement.proposed":
+                self._summaries[data["refinement"]] = data["summary"]
+            case "refinement.applied" | "refinement.held" | "refinement.failed":
+                self._decided(event.type.partition(".")[2], data["refinement"], data.get("reason"))
+            case "refine.requested" if data["trigger"] == "command":
+                self._asked_for = data["refinement"]
             case "run.finished" if self.session:
                 price = "" if self._cost is None else f", {dollars(self._cost)}"
                 used = f", {counted(self._tokens, 'token')}{price}"
@@ -53,6 +59,14 @@ class Progress:
                     status(data["status"]),
                     Span(used, "dim"),
                 )
+
+    def _decided(self, outcome: str, refinement: str, reason: str | None) -> None:
+        # That of a /refine is the command's answer, and goes to standard output.
+        if refinement != self._asked_for:
+            about = one_line(reason or self._summaries.get(refinement, ""), 300)
+            self._screen.say(
+                Span(f"harness {short_id(refinement)} ", "dim"), status(outcome), f"  {about}"
+            )
 
     def _requested(self, model: str) -> None:
         if model != self._model:

@@ -1,9 +1,6 @@
 """Refinements and harness entries, with their changes as diffs."""
 
-import difflib
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from ...core.harness import short_id
 from ...core.text import one_line
@@ -25,15 +22,19 @@ def refinement_lines(refinement: Refinement) -> Iterator[Line]:
     ]
     origin = f"{refinement.scope} scope, by {refinement.actor}{session}"
     yield [Span(f"{origin}, {local_time(refinement.time)}", "dim")]
+    guard = next((check for check in refinement.checks if check["name"] == "guard"), {})
+    passed = guard.get("passed") and f"passed. {guard['detail']}".strip()
     notes = {
         "Reason": refinement.reason,
+        "Guard": passed or (guard.get("detail") != refinement.reason and guard.get("detail")),
+        "Rule": guard.get("rule"),
         "Rationale": refinement.rationale,
         "Expected": refinement.expected_outcome,
         "Rolled back by": short_id(refinement.rolled_back_by or ""),
     }
     for name, note in notes.items():
         if note:
-            yield [Span(f"{name}: ", "dim"), one_line(note, 2_000)]
+            yield [Span(f"{name}: ", "dim"), one_line(str(note), 2_000)]
     for edit in refinement.edits:
         yield []
         yield from edit_lines(edit)
@@ -45,22 +46,9 @@ def edit_lines(edit: Edit) -> Iterator[Line]:
         yield [Span(f"because: {one_line(edit.reason, 500)}", "dim")]
     if edit.evidence:
         yield [Span("evidence: " + ", ".join(f"#{at}" for at in edit.evidence), "dim")]
-    lines = list(difflib.unified_diff(_as_lines(edit.before), _as_lines(edit.after), lineterm=""))
-    one_hunk = sum(line.startswith("@@") for line in lines) == 1
-    for line in lines[3 if one_hunk else 2 :]:
-        yield [Span(f"{line[0]} {line[1:]}", _DIFF_STYLES.get(line[0], ""))]
-
-
-def _as_lines(entry: dict[str, Any] | None) -> list[str]:
-    if entry is None:
-        return []
-    extras = ("path", "metadata", "reference", "arguments")
-    lines = [f"title: {entry['title']}"]
-    lines += [f"{k}: {json.dumps(entry[k], ensure_ascii=False)}" for k in extras if entry[k]]
-    lines.append(entry["content"])
-    if entry["code"] is not None:
-        lines += ["code:", entry["code"]]
-    return "\n".join(lines).split("\n")
+    for line in filter(None, edit.diff.split("\n")):
+        spaced = line if line.startswith("@@") else f"{line[0]} {line[1:]}"
+        yield [Span(spaced, _DIFF_STYLES.get(line[0], ""))]
 
 
 def refinement_table(refinements: list[Refinement]) -> list[Line]:

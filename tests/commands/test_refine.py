@@ -83,7 +83,7 @@ WHOLE = json.dumps({"edits": [memory("good", "c")]})
         (proposing(memory("good", "c"), memory("good", "d")), "already edits it"),
         (proposing(memory("good", "c"), memory("bad", "c", kind="system")), "kind"),
         (proposing(memory("good", "c"), memory("../x", "c")), "an id is"),
-        (proposing(memory("good", "c"), memory("big", "c" * 32_001)), "over the limit"),
+        (proposing(memory("good", "c"), memory("big", "c" * 64_001)), "over the limit"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )

@@ -7,6 +7,7 @@ fit in seconds; tests/commands/test_crashes.py kills real ones.
 
 import asyncio
 import json
+import re
 import shutil
 import tempfile
 from collections import Counter
@@ -21,8 +22,9 @@ from refold.adapters.providers.apis import APIS, body_of
 from refold.adapters.store.log import SqliteLog
 from refold.adapters.world import SystemWorld
 from refold.core import events, session
-from refold.core.agent import Agent
+from refold.core.agent import Agent, Policy, Ports
 from refold.core.calls import RetryPolicy
+from refold.core.disk_changes import DiskChanges
 from refold.core.journal import Writer
 from refold.core.messages import Failure, ModelChoice, Reply, Text, ToolCall, calls_of
 from refold.core.ports import CellResult, Wire
@@ -69,8 +71,14 @@ class ListedModel:
         if purpose == "guard":
             return Reply((Text('{"verdict": "pass"}'),))
         if purpose == "refine":
-            edit = {"action": "create", "kind": "memory", "title": f"m{len(body)}", "content": "c"}
-            return Reply((Text(json.dumps({"edits": [{**edit, "evidence": [5]}]})),))
+            edit = {
+                "action": "create",
+                "kind": "memory",
+                "title": f"m{len(body)}",
+                "content": f"c{len(body)}",
+            }
+            cited = re.findall(r"\[#(\d+)\]", body.decode())[:1]
+            return Reply((Text(json.dumps({"edits": [{**edit, "evidence": cited}]})),))
         reply = self.replies.pop(0) if self.replies else []
         if isinstance(reply, str):
             return Failure(reply, retryable=reply == "overloaded")
@@ -93,15 +101,19 @@ class CountingKernel:
         self.alive, self.call_host = True, on_host_call
         return events.KernelStarted("3", 1)
 
-    async def execute(self, cell, code):
+    async def execute(self, cell, code, skills):
         assert self.alive
         self.ran[code] += 1
         kind = code.split()[0]
         if kind == "write":
-            edit = {"action": "create", "kind": "memory", "id": "", "title": code, "content": "c"}
+            edit = {"action": "create", "kind": "memory", "id": "", "title": code, "content": code}
             await self.call_host("harness.write", {"edit": edit})
         self.alive = kind != "died"
         return CellResult("ok" if kind == "write" else kind, code)
+
+
+class EmptyDisk:
+    instructions, skills = dict, list
 
 
 def assert_calls_are_answered(messages):
@@ -146,10 +158,13 @@ class CrashingSession(RuleBasedStateMachine):
     def run(self, prompt, replies, crash_after):
         self.model.replies, self.log.events_left = list(replies), crash_after
         bench = self.bench()
-        agent = Agent(bench, self.model, CountingKernel(self.ran), RetryPolicy(2, 0), print)
+        disk = DiskChanges(bench, EmptyDisk())
+        ports = Ports(self.model, self.model, CountingKernel(self.ran), disk, print)
+        agent = Agent(bench, ports, Policy(RetryPolicy(2, 0)))
         try:
             bench.do(session.Recover())
-            asyncio.run(agent.run(prompt))
+            agent.begin(prompt)
+            asyncio.run(agent.run())
         except CrashError:
             return
         assert session.due(bench.state) is None
@@ -186,6 +201,7 @@ class CrashingSession(RuleBasedStateMachine):
         assert kinds[events.CellStarted] == kinds[events.CellFinished]
         assert kinds[events.ModelRequested] == len(replies) + kinds[events.ModelFailed]
         assert kinds[events.RefineRequested] == kinds[events.RefineFinished]
+        assert kinds[events.GuardRequested] == kinds[events.GuardFinished]
         assert kinds[events.RunStarted] == kinds[events.RunFinished]
 
 

@@ -85,7 +85,12 @@ def test_thinking_goes_when_the_prefix_that_it_was_signed_under_changes():
     [
         ("/refine", Refine("project", None)),
         (" /refine --global keep\nthis\n", Refine("global", "keep\nthis")),
-        ("/refine keep the -q flag --session", Refine("session", "keep the -q flag")),
+        (
+            "/refine never use git config --global",
+            Refine("project", "never use git config --global"),
+        ),
+        ("/refine rollback steps matter", Refine("project", "rollback steps matter")),
+        ("/refine rollback r-12 --cascade", Undo("r-12", cascade=True)),
         ("/refine rollback r-12", Undo("r-12")),
         ("/etc/hosts is wrong", Say("/etc/hosts is wrong")),
     ],

@@ -17,6 +17,7 @@ from .host import Host
 from .layout import CONNECTION_FILE, READY
 from .names import ready_names
 from .shell import Shell
+from .skills import Skills
 
 
 class Kernel(IPythonKernel):
@@ -24,6 +25,7 @@ class Kernel(IPythonKernel):
     shell: Any
     shell_class = Type(Shell)
     names: dict[str, object]
+    skills: Skills
 
     async def execute_request(self, stream: Any, ident: Any, parent: Any) -> None:
         """Always replies, and with nothing from the cell, so no cell can keep the host waiting."""
@@ -31,6 +33,7 @@ class Kernel(IPythonKernel):
             self._finish()
         status = "error"
         try:
+            self.skills.before_cell(parent["metadata"]["skills"])
             status = await self._run(parent["metadata"]["cell"], parent["content"]["code"])
         except BaseException as error:  # noqa: BLE001
             os.write(2, f"{type(error).__name__}\n".encode())
@@ -82,10 +85,11 @@ def serve(folder: Path) -> None:
     config.InteractiveShell.cache_size = 10
     config.PlainTextFormatter.max_seq_length = 0
     Shell.scratch = folder
-    Kernel.names = ready_names(host)
+    Kernel.skills = Skills(host, lambda: app.shell.user_ns)
+    Kernel.names = ready_names(host, Kernel.skills)
     # Keeps the user's IPython profile and start-up files out of the agent's kernel.
     os.environ["IPYTHONDIR"] = str(folder / "ipython")
-    app = IPKernelApp.instance(
+    app: Any = IPKernelApp.instance(
         config=config,
         kernel_class=Kernel,
         connection_file=str(folder / CONNECTION_FILE),
@@ -99,6 +103,7 @@ def serve(folder: Path) -> None:
     # The workspace comes before installed packages, but can't shadow the standard library.
     installed = (at for at, entry in enumerate(sys.path) if entry.endswith("-packages"))
     sys.path.insert(next(installed, len(sys.path)), "")
+    sys.meta_path.append(Kernel.skills)
     # From here on, exit handlers are the cells' own, and garbage is too.
     atexit._clear()
     gc.freeze()

@@ -12,7 +12,8 @@ _WRITE_HELP = """
 
     Not awaited. It goes to this session's scope, unless scope="project" or scope="global" (or
     global_=True). Optional fields: path, metadata, reference, arguments, and for a skill code.
-    Returns the entry, with the .refinement that records the write and that refinement's .status.
+    Returns the entry, with the .refinement that records the write and its .status: "applied",
+    or "held" for a person to review, with the .reason. An invalid write raises.
     """
 
 
@@ -24,22 +25,25 @@ class Entry:
     id: str
     title: str
     content: str
-    path: str | None
-    metadata: dict[str, Any] | None
-    reference: dict[str, Any] | None
-    arguments: dict[str, Any] | None
-    code: str | None
     scope: str
     version: int
     refinement: str
     status: str = "applied"
+    # Why it is not applied, if it is not.
+    reason: str = ""
+    path: str | None = None
+    metadata: dict[str, Any] | None = None
+    reference: dict[str, Any] | None = None
+    arguments: dict[str, Any] | None = None
+    code: str | None = None
+    files: dict[str, str] | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
     def __repr__(self) -> str:
-        names = ("kind", "id", "title", "content", "scope", "status")
-        fields = ", ".join(f"{name}={self[name]!r}" for name in names)
+        names = ("kind", "id", "title", "content", "scope", "status", "reason")
+        fields = ", ".join(f"{name}={self[name]!r}" for name in names if self[name])
         return f"Entry({fields}, refinement={self.refinement[:10]!r})"
 
 
@@ -65,8 +69,9 @@ class Harness:
     over the wider, unless you give it scope= or global_=True.
     """
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, on_skill_change: Callable[[], None]) -> None:
         self._host = host
+        self._on_skill_change = on_skill_change
 
     def get(
         self, kind: str, id: str, *, global_: bool = False, scope: str | None = None
@@ -85,17 +90,17 @@ class Harness:
         return [Entry(**entry) for entry in found]
 
     def search(
-        self, query: str, *, global_: bool = False, scope: str | None = None
+        self, query: str, limit: int | None = 20, *, global_: bool = False, scope: str | None = None
     ) -> builtins.list[Entry]:
         """The entries that have words of the query, best match first."""
-        found = self._host.call("harness.search", query=query, scope=_level(global_, scope))
+        found = self._host.call(
+            "harness.search", query=query, limit=limit, scope=_level(global_, scope)
+        )
         return [Entry(**entry) for entry in found]
 
     def overview(self, *, global_: bool = False, scope: str | None = None) -> str:
         """A line for each entry: its kind, id, scope and title."""
-        entries = self.list(global_=global_, scope=scope)
-        lines = [f"{entry.kind} {entry.id} ({entry.scope}): {entry.title}" for entry in entries]
-        return "\n".join(lines) or "The harness is empty."
+        return str(self._host.call("harness.overview", scope=_level(global_, scope)))
 
     def _write(
         self,
@@ -108,7 +113,10 @@ class Harness:
         if unknown := fields.keys() - {"path", "metadata", "reference", "arguments", "code"}:
             raise TypeError(f"an entry has no field {min(unknown)!r}")
         level = _level(global_, scope)
-        return Entry(**self._host.call("harness.write", edit=fields | edit, scope=level))
+        entry = Entry(**self._host.call("harness.write", edit=fields | edit, scope=level))
+        if entry.kind == "skill":
+            self._on_skill_change()
+        return entry
 
 
 def _writers(kind: str) -> tuple[Callable[..., Entry], ...]:

@@ -1,5 +1,6 @@
 """What the host and the kernel agree on: the files in their private folder, and one greeting."""
 
+MODULE = __package__
 CONNECTION_FILE = "kernel.json"
 HOST_SOCKET = "host"
 READY = "kernel.ready"

@@ -2,13 +2,14 @@
 
 from .harness import Harness
 from .host import Host
+from .skills import Skills
 
 
 class Rlm:
     """Your own machinery. `rlm.harness` holds what you have learned: help(rlm.harness)."""
 
-    def __init__(self, host: Host) -> None:
-        self.harness = Harness(host)
+    def __init__(self, host: Host, skills: Skills) -> None:
+        self.harness = Harness(host, skills.refresh)
 
 
 class History:
@@ -22,5 +23,20 @@ class History:
         return str(self._host.call("history.output", cell=cell))
 
 
-def ready_names(host: Host) -> dict[str, object]:
-    return {"rlm": Rlm(host), "history": History(host)}
+class Refine:
+    """Has this session's trajectory reviewed for lessons worth keeping in the harness."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    async def run(self, instructions: str | None = None, global_: bool = False) -> dict[str, str]:
+        """Returns at once. The review runs once this reply's cells have all finished.
+
+        `instructions` says what to focus on. Edits go to this project, or with global_=True to all.
+        """
+        scope = "global" if global_ else "project"
+        return dict(self._host.call("refine.run", instructions=instructions, scope=scope))
+
+
+def ready_names(host: Host, skills: Skills) -> dict[str, object]:
+    return {"rlm": Rlm(host, skills), "history": History(host), "refine": Refine(host)}

@@ -1,0 +1,85 @@
+"""A person's changes to the harness, made outside any run."""
+
+from typing import Any
+
+import msgspec
+
+from ...core import entries, refinements
+from ...core.edits import Origin, Propose
+from ...core.entries import GLOBAL, Level, Scope, scope_at
+from ...core.errors import RefoldError, UsageError
+from ...core.harness import Harness, Refinement
+from ...core.rollbacks import RollBack
+from ...core.verdicts import Approve, Promote, Reject
+from ...core.workbench import new_refinement_id
+from ...projections import views
+from .home import Folder, Home
+from .tracing import Tracer
+
+MAX_REASON = 2_000
+
+
+def edit(
+    home: Home, fields: dict[str, Any], level: Level | None, session: str | None, cwd: Folder | None
+) -> views.Refinement:
+    try:
+        asked = msgspec.convert(fields, entries.Edit)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UsageError(f"not a harness entry: {error}") from None
+    level = level or ("global" if session is None else "session")
+    if level not in entries.LEVELS or (level == "session" and session is None):
+        raise UsageError("the scope is global or project; for a session's, name the session")
+    scopes = home.scopes(session, cwd)
+    project = scope_at("project", scopes).owner
+    origin = Origin("user", project, None if session is None else home.session(session).id)
+    if agent := home.calling_agent():
+        # No guard's model is at hand here, so an agent's write by this route waits for a person.
+        origin = Origin("cell", project, agent)
+    refinement = new_refinement_id(home.world)
+    command = Propose(
+        refinement, origin, scope_at(level, scopes), scopes, (asked,), review="manual"
+    )
+    return home.submit(lambda _: command)
+
+
+def roll_back(
+    home: Home, id: str, *, cascade: bool, dry_run: bool, reason: str, session: str | None = None
+) -> views.Refinement:
+    target, origin = _as_person(home, id, "roll back", reason, session)
+    refinement = new_refinement_id(home.world)
+
+    def command(harness: Harness) -> refinements.Command:
+        derived = Tracer(home, harness).followers(harness.find(target.id))[0] if cascade else {}
+        return RollBack(refinement, origin, target.id, tuple(derived), reason)
+
+    return home.submit(command, dry_run=dry_run)
+
+
+def approve(home: Home, id: str) -> views.Refinement:
+    target, origin = _as_person(home, id, "approve")
+    return home.submit(lambda _: Approve(target.id, origin))
+
+
+def reject(home: Home, id: str, reason: str) -> views.Refinement:
+    target, origin = _as_person(home, id, "reject", reason)
+    return home.submit(lambda _: Reject(target.id, origin, reason))
+
+
+def promote(home: Home, id: str, level: Level) -> views.Refinement:
+    target, origin = _as_person(home, id, "promote")
+    if level not in ("project", "global"):
+        raise UsageError("a refinement is promoted to the project or the global scope")
+    scope = GLOBAL if level == "global" else Scope("project", target.proposal.project or "")
+    refinement = new_refinement_id(home.world)
+    return home.submit(lambda _: Promote(refinement, origin, target.id, scope))
+
+
+def _as_person(
+    home: Home, id: str, verb: str, reason: str = "", session: str | None = None
+) -> tuple[Refinement, Origin]:
+    target = home.harness().find(id)
+    if len(reason) > MAX_REASON:
+        raise UsageError(f"a reason is {MAX_REASON:,} characters at most")
+    if home.calling_agent():
+        raise RefoldError(f"only a person can {verb} a refinement, and this is an agent's cell")
+    return target, Origin("user", target.proposal.project, session)

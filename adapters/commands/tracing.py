@@ -1,0 +1,69 @@
+"""`blame`, `impact` and `rollback`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from .common import KINDS, conflicts_as_json, examples, json_option, report, report_all, store
+
+if TYPE_CHECKING:
+    from ...core.entries import Kind
+
+
+@click.command(epilog=examples("refold blame memory test_command"))
+@click.argument("kind", type=KINDS)
+@click.argument("id")
+@click.option("--session", metavar="SESSION", help="As this session sees it.")
+@json_option
+def blame(kind: "Kind", id: str, session: str | None, as_json: bool) -> None:
+    """Show who wrote each line of an entry, and on what evidence."""
+    from ..terminal.tracing import blame_table
+
+    report_all(as_json, store().blame(kind, id, session=session), blame_table, "")
+
+
+@click.command(epilog=examples("refold impact r-3f9a1c07"))
+@click.argument("id", metavar="REFINEMENT")
+@json_option
+def impact(id: str, as_json: bool) -> None:
+    """Show the requests, cells and refinements that one shaped.
+
+    Derived refinements edit the same entries, or cite a cell that used it. Exposed ones were
+    only written with it in view.
+    """
+    from ..terminal.tracing import impact_lines
+
+    opened = store()
+    found = opened.impact(id)
+    report(as_json, found, impact_lines(found, opened.refinement))
+
+
+@click.command(
+    epilog=examples("refold rollback r-3f9a1c07", "refold rollback r-3f9a1c07 --cascade --dry-run")
+)
+@click.argument("id", metavar="REFINEMENT")
+@click.option("--cascade", is_flag=True, help="Also undo the refinements derived from it.")
+@click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+@click.option("--reason", default="", help="Why. The refiner is told.")
+@json_option
+def rollback(id: str, cascade: bool, dry_run: bool, reason: str, as_json: bool) -> None:
+    """Undo a refinement with a new one, as `git revert` does.
+
+    Running sessions see it before their next request. If a later edit still stands on the same
+    entry, nothing changes, and that refinement is named.
+    """
+    from ..terminal.tracing import rollback_lines
+
+    opened = store()
+    with conflicts_as_json(as_json):
+        made = opened.rollback(id, cascade=cascade, dry_run=dry_run, reason=reason)
+    followers = opened.impact(id) if cascade else None
+    exposed = followers.exposed if followers else ()
+    data = {
+        "refinement": None if dry_run else made.id,
+        "status": made.status,
+        "rolled_back": made.rolled_back,
+        "exposed": exposed,
+        "edits": made.edits,
+    }
+    report(as_json, data, rollback_lines(made, followers, opened.refinement))

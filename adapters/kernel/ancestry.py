@@ -1,0 +1,24 @@
+"""Tells whether this process was started by an agent's cell."""
+
+from contextlib import suppress
+
+import psutil
+
+from ...core.streams import session_of, store_of
+from .inside.layout import MODULE
+
+
+def enclosing_session(store: str) -> str | None:
+    """The session of `store` whose kernel this process is, or descends from.
+
+    A supervisor's command line names its stream, and a cell can't unset that as it can a variable.
+    """
+    own = psutil.Process()
+    for process in (own, *own.parents()):
+        with suppress(psutil.Error):
+            match process.cmdline():
+                case [*_, "-m", module, stream, _] if (
+                    module == MODULE and store_of(stream) == store
+                ):
+                    return session_of(stream)
+    return None

@@ -1,0 +1,1 @@
+"""Skills as folders, in the Agent Skills format."""

@@ -1,0 +1,102 @@
+"""SKILL.md: YAML front matter, then Markdown."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from ...core.entries import MAX_EXTRAS, Entry
+from ...core.text import one_line
+
+MAX_DESCRIPTION = 1_024
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_PLAIN_LINE = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>\[{].*)$", re.MULTILINE)
+# Under this key of `metadata`, an export keeps the fields that the format has no place for.
+_OURS = "refold"
+
+
+class _Loader(yaml.SafeLoader):
+    # Dates stay as they were written.
+    yaml_implicit_resolvers = {
+        start: [r for r in resolvers if not r[0].endswith("timestamp")]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases are not supported")
+        return super().compose_node(parent, index)
+
+
+def read(text: str, folder_name: str) -> dict[str, Any]:
+    """An entry's fields. Raises ValueError, saying what is wrong."""
+    found = _FRONT_MATTER.match(text)
+    if found is None:
+        raise ValueError("it must start with front matter between two --- lines")
+    if len(found[1]) > 2 * MAX_EXTRAS:
+        raise ValueError(f"its front matter is over {2 * MAX_EXTRAS:,} characters")
+    front = _front_matter(found[1])
+    name = str(front.pop("name", None) or folder_name).strip()
+    front["description"] = str(front.get("description") or "").strip()
+    if not front["description"]:
+        raise ValueError("its front matter needs a description")
+    fields = {"id": name, "title": name, "metadata": front}
+    if isinstance(front.get("metadata"), dict) and _OURS in front["metadata"]:
+        kept = json.loads(str(front["metadata"].pop(_OURS)))
+        if not front["metadata"]:
+            del front["metadata"]
+        fields |= kept if isinstance(kept, dict) else {}
+    return fields | {"content": text[found.end() :].strip() or front["description"]}
+
+
+def _front_matter(source: str) -> dict[str, Any]:
+    try:
+        try:
+            front = yaml.load(source, _Loader)
+        except yaml.YAMLError:
+            # People write "description: Use when: ...", which YAML refuses unless it is quoted.
+            quoted = _PLAIN_LINE.sub(lambda line: f"{line[1]}: {json.dumps(line[2])}", source)
+            front = yaml.load(quoted, _Loader)
+        if isinstance(front, dict):
+            return dict(json.loads(json.dumps(front, default=str, allow_nan=False)))
+    except (yaml.YAMLError, RecursionError, TypeError) as error:
+        raise ValueError(f"its front matter is not YAML: {one_line(str(error), 200)}") from None
+    raise ValueError("its front matter must have `name:` and `description:` lines")
+
+
+def standard_name(entry_id: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", entry_id.lower()).strip("-")[:64].rstrip("-") or "skill"
+
+
+def write(entry: Entry, name: str) -> str:
+    """A SKILL.md that `read` turns back into the same entry."""
+    from_a_folder = bool((entry.metadata or {}).get("description"))
+    front = (
+        dict(entry.metadata or {})
+        if from_a_folder
+        else {"description": one_line(entry.title, MAX_DESCRIPTION)}
+    )
+    front.pop("name", None)
+    implied = {
+        "id": name,
+        "title": name,
+        "metadata": front,
+        "path": None,
+        "reference": None,
+        "arguments": None,
+    }
+    kept = {
+        field: getattr(entry, field)
+        for field, value in implied.items()
+        if getattr(entry, field) != value
+    }
+    if kept:
+        others = front.get("metadata")
+        front = front | {
+            "metadata": {**(others if isinstance(others, dict) else {}), _OURS: json.dumps(kept)}
+        }
+    heading = yaml.safe_dump(
+        {"name": name, **front}, sort_keys=False, allow_unicode=True, width=100
+    )
+    return f"---\n{heading}---\n\n{entry.content}\n"

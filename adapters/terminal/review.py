@@ -1,0 +1,112 @@
+"""Walks a person through refinements, a key for each."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+
+import click
+
+from ...core.errors import RefoldError
+from ...core.harness import short_id
+from ...core.trajectory import labelled
+from ...projections.views import Refinement
+from ..api.store import Store
+from .refinements import refinement_lines
+from .screen import Aside, Line, Screen, Span
+from .tracing import impact_lines
+
+_EVIDENCE_CHARACTERS = 1_500
+_KEYS = {
+    "held": {"a": "approve", "r": "reject"},
+    "applied": {"a": "approve", "b": "roll back", "c": "roll back with what it led to"},
+}
+_ALWAYS = {"i": "impact", "s": "skip", "q": "quit"}
+
+
+def walk_through(store: Store, waiting: list[Refinement], screen: Screen, aside: Aside) -> None:
+    tally: Counter[str] = Counter()
+    for number, listed in enumerate(waiting, start=1):
+        # An earlier cascade, or another person, may have settled it meanwhile.
+        refinement = store.refinement(listed.id)
+        if refinement.status not in _KEYS or refinement.reviewed:
+            continue
+        screen.say()
+        screen.say(Span(f"── {number} of {len(waiting)} ".ljust(min(screen.width, 80), "─"), "dim"))
+        screen.show(refinement_lines(refinement))
+        screen.show(_evidence_lines(store, refinement))
+        outcome = _decide(store, refinement, screen, aside)
+        if outcome is None:
+            break
+        tally[outcome] += 1
+    done = [f"{count} {outcome}" for outcome, count in tally.items()]
+    screen.say()
+    screen.say(", ".join([*done, f"{len(store.awaiting_review())} left to review."]))
+
+
+def _evidence_lines(store: Store, refinement: Refinement) -> Iterator[Line]:
+    for position in sorted({at for edit in refinement.edits for at in edit.evidence}):
+        record = store._home.log.record_at(position)
+        text = record and (
+            labelled(record, _EVIDENCE_CHARACTERS) or f"[#{position}] {record.header.type}"
+        )
+        yield []
+        for line in (text or "").split("\n"):
+            yield [Span("│ ", "blue"), line]
+
+
+def _decide(store: Store, refinement: Refinement, screen: Screen, aside: Aside) -> str | None:
+    """What was done, or None to quit."""
+    keys = _KEYS[refinement.status] | _ALWAYS
+    while True:
+        screen.say()
+        screen.say(
+            *(
+                part
+                for key, name in keys.items()
+                for part in (Span(f"[{key}]", "bold"), f" {name}  ")
+            )
+        )
+        key = _read_key()
+        try:
+            match key if key in keys else None:
+                case "a":
+                    store.approve(refinement.id)
+                    outcome = "approved"
+                case "r":
+                    store.reject(refinement.id, reason=_read_reason(screen))
+                    outcome = "rejected"
+                case "b" | "c":
+                    store.rollback(refinement.id, cascade=key == "c", reason=_read_reason(screen))
+                    outcome = "rolled back"
+                case "i":
+                    screen.show(impact_lines(store.impact(refinement.id), store.refinement))
+                    continue
+                case "s":
+                    outcome = "skipped"
+                case "q":
+                    return None
+                case _:
+                    continue
+        except RefoldError as error:
+            aside.error(str(error))
+        else:
+            screen.say(Span(f"{short_id(refinement.id)} {outcome}", "green"))
+            return outcome
+
+
+def _read_key() -> str:
+    """From a terminal without Enter, or else from piped input. Its end is a `q`."""
+    while True:
+        try:
+            key = click.getchar() if sys.stdin.isatty() else sys.stdin.read(1)
+        except EOFError:
+            key = ""
+        if not key.isspace():
+            return key[:1].lower() or "q"
+
+
+def _read_reason(screen: Screen) -> str:
+    if not sys.stdin.isatty():
+        return ""
+    screen.say(Span("Why? The refiner is told. (Enter for no reason)", "dim"))
+    return sys.stdin.readline().strip()

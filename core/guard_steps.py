@@ -1,0 +1,69 @@
+"""Takes the guard one step further: write its prompts, or hand in its verdict."""
+
+from . import guard
+from .edits import Origin
+from .events import (
+    CellFinished,
+    CellStarted,
+    Check,
+    GuardFinished,
+    GuardStarted,
+    InstructionsTouched,
+    RefinementProposed,
+    tag_of,
+)
+from .lineage import history
+from .messages import ModelChoice
+from .records import Record
+from .standing_rules import standing_rules
+from .verdicts import Judge
+from .workbench import Workbench
+
+
+def advance(bench: Workbench, model: ModelChoice) -> None:
+    state = bench.state.guards
+    refinement = bench.harness.catch_up().refinements.get(state.queue[0])
+    if refinement is None or (refinement.decided_at is not None and not state.verdict):
+        bench.stage(GuardFinished(state.queue[0]))
+    elif state.verdict:
+        _hand_in(bench, state.verdict)
+    else:
+        try:
+            _start(bench, refinement.proposal, model)
+        except guard.TooLargeError as why:
+            _hand_in(bench, Check("guard", False, str(why)))
+
+
+def _start(bench: Workbench, proposal: RefinementProposed, model: ModelChoice) -> None:
+    bench.commit()
+    log = bench.writer.log
+    past = list(history(log, bench.session.stream))
+    touches = [
+        record.fact
+        for record in log.scan(types=[tag_of(InstructionsTouched)])
+        if isinstance(record.fact, InstructionsTouched)
+    ]
+    rules = standing_rules(bench.state.setup, past, touches)
+    prompts = guard.prompts(proposal, _evidence(proposal, past), rules, model, log.get_blob)
+    bench.stage(*prompts, GuardStarted(proposal.refinement))
+
+
+def _evidence(proposal: RefinementProposed, past: list[Record]) -> list[Record]:
+    """The cited events, and with a cell's code its output, or with its output its code."""
+    cited = {event for change in proposal.changes for event in change.evidence}
+    results = [record for record in past if isinstance(record.fact, CellFinished)]
+    cells = cited | {result.header.cause for result in results if result.id in cited}
+    return [
+        record
+        for record in past
+        if record.id in cited
+        or (isinstance(record.fact, CellStarted) and record.id in cells)
+        or (isinstance(record.fact, CellFinished) and record.header.cause in cells)
+    ]
+
+
+def _hand_in(bench: Workbench, verdict: Check) -> None:
+    state = bench.state
+    refinement = state.guards.queue[0]
+    command = Judge(refinement, Origin("host", state.setup.project, state.id), verdict)
+    bench.refine(command, state.guards.last_reply, lambda _: [GuardFinished(refinement)])

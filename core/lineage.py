@@ -1,0 +1,40 @@
+"""A session's whole history: the sessions that it continues, then its own stream."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from .events import SessionStarted
+from .ports import Log
+from .records import Record, damaged_log, intact
+from .streams import event_id, split_event_id
+
+
+def inherited(log: Log, stream: str) -> Iterator[Record]:
+    """The events before the stream's first, oldest first. They are referred to, never copied."""
+    ancestors: dict[str, int] = {}
+    while (first := log.record(event_id(stream, 1))) and isinstance(first.fact, SessionStarted):
+        if first.fact.continues is None:
+            break
+        stream, version = split_event_id(first.fact.continues)
+        if stream in ancestors or log.record(first.fact.continues) is None:
+            raise damaged_log(
+                f"event {first.fact.continues}, which a session continues, is missing"
+            )
+        ancestors[stream] = version
+    for stream, version in reversed(ancestors.items()):
+        yield from _up_to(log, stream, version)
+
+
+def history(log: Log, stream: str) -> Iterator[Record]:
+    yield from inherited(log, stream)
+    yield from intact(log.read(stream))
+
+
+def history_to(log: Log, event: str) -> Iterator[Record]:
+    stream, version = split_event_id(event)
+    yield from inherited(log, stream)
+    yield from _up_to(log, stream, version)
+
+
+def _up_to(log: Log, stream: str, version: int) -> Iterator[Record]:
+    return intact(takewhile(lambda record: record.version <= version, log.read(stream)))
