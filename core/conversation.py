@@ -4,15 +4,16 @@ Invariants: the request is a function of recorded text alone; between two rewrit
 system prompt it only grows at its end; its digest costs the same at any length.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from msgspec.structs import replace
 
 from .events import (
     CallRefused,
     CellFinished,
-    Fact,
+    ContextCompacted,
     HarnessRendered,
     HarnessUpdated,
     MessageReceived,
@@ -23,6 +24,7 @@ from .events import (
     SystemRendered,
 )
 from .messages import Message, Request, Text, Thinking, Tool, calls_of
+from .records import Record
 from .values import Value, digest_of
 
 
@@ -31,6 +33,7 @@ class Link:
     """A message, and through `previous` all before it, so that adding one copies nothing."""
 
     message: Message = field(compare=False)
+    event: str
     is_harness_update: bool
     digest: str
     previous: "Link | None" = field(compare=False, repr=False)
@@ -72,57 +75,62 @@ def joined(segments: tuple[Segment, ...]) -> str:
 
 def of_prompt(prompt: PromptRendered) -> Conversation:
     """The one-message conversation of a call outside the session's own."""
-    state = _rewritten(Conversation(system=(Segment(prompt.purpose, prompt.system),)))
-    return _added(state, Message("user", (Text(prompt.text),)), awaiting=True)
+    state = _rewritten(Conversation(system=(Segment(prompt.purpose, prompt.system),)), ())
+    return _added(state, "", _from_user(prompt.text), awaiting=True)
 
 
-def evolve(state: Conversation, fact: Fact) -> Conversation:
-    match fact:
+def evolve(state: Conversation, record: Record) -> Conversation:
+    event = record.id
+    match fact := record.fact:
         case ModelReplied(prompt=None):
             message = Message("assistant", fact.parts, author=fact.author)
-            return _added(state, message, awaiting=bool(calls_of(fact.parts)))
-        case CellFinished():
-            return _result(state, fact.call_id, fact.output, is_error=fact.status != "ok")
-        case CallRefused():
-            return _result(state, fact.call_id, fact.output, is_error=True)
+            return _added(state, event, message, awaiting=bool(calls_of(fact.parts)))
+        case CellFinished() | CallRefused():
+            failed = isinstance(fact, CallRefused) or fact.status != "ok"
+            message = Message("tool", (Text(fact.output),), fact.call_id, failed)
+            return _added(state, event, message, awaiting=True)
         case MessageReceived():
             state = replace(state, last_message=fact.text)
-            return _added(state, Message("user", (Text(fact.text),)), awaiting=True)
+            return _added(state, event, _from_user(fact.text), awaiting=True)
         case NoticeGiven():
-            return _added(state, Message("user", (Text(fact.text),)), state.awaiting_reply)
+            return _added(state, event, _from_user(fact.text), state.awaiting_reply)
         case HarnessUpdated() if fact.segments:
-            message = Message("user", (Text(joined(fact.segments)),))
-            return replace(state, last=_link(state.last, message, is_harness_update=True))
+            message = _from_user(joined(fact.segments))
+            return replace(state, last=_link(state.last, event, message, is_harness_update=True))
         case HarnessRendered():
-            return _rewritten(replace(state, harness_block=fact.segments), keep_updates=False)
+            kept = (link for link in state.links() if not link.is_harness_update)
+            return _rewritten(replace(state, harness_block=fact.segments), kept)
         case SystemRendered():
-            return _rewritten(replace(state, system=fact.segments, tools=fact.tools))
+            return _rewritten(replace(state, system=fact.segments, tools=fact.tools), state.links())
+        case ContextCompacted():
+            tail = dropwhile(lambda link: link.event != fact.kept_from, state.links())
+            return _rewritten(state, [_link(None, event, _from_user(fact.text)), *tail])
     return state
 
 
-def _result(state: Conversation, call_id: str, output: str, *, is_error: bool) -> Conversation:
-    return _added(state, Message("tool", (Text(output),), call_id, is_error), awaiting=True)
+def _from_user(text: str) -> Message:
+    return Message("user", (Text(text),))
 
 
-def _added(state: Conversation, message: Message, awaiting: bool) -> Conversation:
-    return replace(state, last=_link(state.last, message), awaiting_reply=awaiting)
+def _added(state: Conversation, event: str, message: Message, awaiting: bool) -> Conversation:
+    return replace(state, last=_link(state.last, event, message), awaiting_reply=awaiting)
 
 
-def _link(previous: Link | None, message: Message, *, is_harness_update: bool = False) -> Link:
+def _link(
+    previous: Link | None, event: str, message: Message, is_harness_update: bool = False
+) -> Link:
     digest = digest_of([previous.digest if previous else None, message])
-    return Link(message, is_harness_update, digest, previous)
+    return Link(message, event, is_harness_update, digest, previous)
 
 
-def _rewritten(state: Conversation, *, keep_updates: bool = True) -> Conversation:
-    """`state` after its prefix changed.
+def _rewritten(state: Conversation, links: Iterable[Link]) -> Conversation:
+    """`state` with only `links`, after its prefix changed.
 
     Earlier thinking goes: providers sign it against the prefix that it was written under, and
     refuse it under another.
     """
     last = None
-    for link in state.links():
-        if keep_updates or not link.is_harness_update:
-            parts = tuple(part for part in link.message.parts if not isinstance(part, Thinking))
-            message = replace(link.message, parts=parts)
-            last = _link(last, message, is_harness_update=link.is_harness_update)
+    for link in links:
+        parts = tuple(part for part in link.message.parts if not isinstance(part, Thinking))
+        last = _link(last, link.event, replace(link.message, parts=parts), link.is_harness_update)
     return replace(state, last=last, prefix_digest=digest_of([state.system_texts(), state.tools]))

@@ -143,6 +143,13 @@ class NoticeGiven(Fact, frozen=True, tag="notice.given"):
     text: str
 
 
+class ContextCompacted(Fact, frozen=True, tag="context.compacted"):
+    """Puts `text` in the place of every message before the event `kept_from`, or of all."""
+
+    text: str
+    kept_from: str | None
+
+
 class PromptRendered(Fact, frozen=True, tag="prompt.rendered"):
     """The whole input of a model call outside the conversation."""
 

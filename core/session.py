@@ -82,7 +82,7 @@ def evolve(state: Session, record: Record) -> Session:
         state.setup,
         state.run,
         state.answer,
-        conversation.evolve(state.talk, record.fact),
+        conversation.evolve(state.talk, record),
         cells.evolve(state.kernel, record),
         calls.evolve(state.model_calls, record),
         harness_view.evolve(state.view, record),

@@ -94,7 +94,8 @@ def _promote(state: Harness, command: Promote) -> list[Fact]:
     for change in target.proposal.changes:
         now = state.revisions[change.key]
         if now.entry != change.after:
-            message = f"can't promote {name}: {short_id(now.refinement)} has since changed {named(change)}"
+            mover = short_id(now.refinement)
+            message = f"can't promote {name}: {mover} has since changed {named(change)}"
             raise ConflictError(message, (now.refinement,))
         key = (wider, change.kind, change.id)
         if change.after and change.scope != wider:
