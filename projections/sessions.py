@@ -16,7 +16,7 @@ from ..core.events import (
     Unreadable,
     tags_of,
 )
-from ..core.records import Record
+from ..core.records import Record, damaged_log
 from ..core.streams import session_of, split_event_id
 from ..core.text import one_line
 from ..core.values import Value
@@ -40,6 +40,8 @@ class SessionRow(Value, frozen=True):
     position: int = 0
     # "running" says only that a run is open. Whether its process lives is not in the log.
     status: str = "idle"
+    # While a run only carries out a slash command: how the task stood, which that can't change.
+    task_status: str | None = None
     task: str = ""
     tokens: int = 0
     cost: float | None = None
@@ -60,6 +62,8 @@ def fold(state: Sessions, records: Iterable[Record]) -> Sessions:
 
 
 def _evolve(row: SessionRow, record: Record) -> SessionRow:
+    if not row.started and not isinstance(record.fact, SessionStarted):
+        return replace(row, status="damaged")
     match fact := record.fact:
         case ModelReplied(usage=usage):
             # Cache reads count toward cost alone: each turn reads the whole conversation again.
@@ -77,7 +81,10 @@ def _evolve(row: SessionRow, record: Record) -> SessionRow:
         case MessageReceived() if not row.task:
             return replace(row, task=one_line(fact.text, 120))
         case RunStarted():
-            return replace(row, status="running")
+            task_status = None if fact.converse else row.task_status or row.status
+            return replace(row, status="running", task_status=task_status)
+        case RunFinished(status="done"):
+            return replace(row, status=row.task_status or "done")
         case RunFinished():
             return replace(row, status=fact.status)
         case Unreadable(damaged=True):
@@ -93,6 +100,7 @@ def find(sessions: Sessions, wanted: str) -> SessionRow:
         row for row in sessions.values() if wanted and row.id.startswith(wanted)
     ]
     if not matches:
+        _refuse_lost_start(sessions.values())
         raise UsageError(f"no session {wanted!r}; `refold list` shows them")
     if len(matches) > 1:
         ids = ", ".join(row.id for row in matches[:5])
@@ -108,8 +116,16 @@ def continuation_of(sessions: Sessions, imported: SessionRow) -> SessionRow:
 
 def latest_in(sessions: Sessions, workspace: str) -> SessionRow:
     here = [r for r in sessions.values() if r.setup.workspace == workspace and r.parent is None]
+    newest = max((row.position for row in here), default=0)
+    _refuse_lost_start(row for row in sessions.values() if row.position > newest)
     if not here:
         raise UsageError(
             f"no session to continue in {workspace}; leave out -c, or name one with -r"
         )
     return max(here, key=lambda row: row.position)
+
+
+def _refuse_lost_start(rows: Iterable[SessionRow]) -> None:
+    """A session whose name and workspace are lost may be the one that is looked for."""
+    if lost := next((row for row in rows if not row.started), None):
+        raise damaged_log(f"the first event of session {lost.id} is missing or altered")

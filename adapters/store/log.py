@@ -19,31 +19,40 @@ from ...core.records import Record, Tip, damaged_log, seal, unseal
 from ...core.streams import STORE_STREAM, split_event_id
 from .blobs import Blobs
 from .files import disk_full, draft_beside, make_folder, storage_error, sync
+from .mark import MARK_FILE, read_mark, write_mark
+from .opening import CANT_WRITE, Opened, cut_tail, open_checked
 from .recorder import LOCK_TIMEOUT_SECONDS, Recorder, Row
 
 LOG_FILE = "log.db"
+_TRACES_OF_USE = (MARK_FILE, f"{LOG_FILE}-wal", "blobs", "locks")
 _PAGE = 1_000
 _LAST_POSITION = 2**63 - 1
 
 
 class SqliteLog:
-    """Until `create` is called, a home without a log reads as empty and stays untouched."""
+    """Until `create` is called, a home without a log reads as empty and stays untouched.
+
+    A log that has lost events gives no `store_id`, without which no stream can be named, and
+    takes no append. It can still be scanned, to be verified.
+    """
 
     def __init__(self, home: Path) -> None:
         self.home = home
         self.path = home / LOG_FILE
         self.blobs = Blobs(home / "blobs")
-        self._recorder: Recorder | None = None
+        self._mark = home / MARK_FILE
+        self._opened: Opened | None = None
         self._store_id = ""
 
     def close(self) -> None:
-        if self._recorder:
-            self._recorder.datastore.close()
-        self._recorder = None
+        if self._opened:
+            self._opened.recorder.datastore.close()
+        self._opened = None
 
     @property
     def store_id(self) -> str:
         if not self._store_id and self._connect():
+            self._refuse_loss()
             first = self.record_at(1)
             if first is None or not isinstance(first.fact, StoreCreated):
                 raise damaged_log("its first event is missing or altered")
@@ -71,20 +80,21 @@ class SqliteLog:
                 for suffix in ("", "-wal", "-shm", "-journal"):
                     Path(f"{draft}{suffix}").unlink(missing_ok=True)
             sync(self.home)
+        write_mark(self._mark, 1)
 
     def append(self, records: Sequence[Record]) -> list[Record]:
-        recorder = self._connect()
-        if recorder is None:
-            raise StorageError(f"{self.path} doesn't exist")
+        recorder = self._connect_to_write()
         with self._translated():
             try:
-                positions = recorder.insert_events([_stored(record) for record in records])
+                positions = recorder.insert_events([_stored(record) for record in records]) or ()
             except IntegrityError:
                 taken = next((r for r in records if self.position_of(r.id)), None)
                 if taken is None:
                     raise
                 raise StaleStreamError(taken.stream) from None
-        return [replace(r, position=at) for r, at in zip(records, positions or (), strict=True)]
+        if positions:
+            write_mark(self._mark, positions[-1])
+        return [replace(r, position=at) for r, at in zip(records, positions, strict=True)]
 
     def read(self, stream: str, *, after: int = 0, types: Sequence[str] = ()) -> Iterator[Record]:
         return self._pages(stream, after, types)
@@ -120,14 +130,16 @@ class SqliteLog:
             return (recorder.max_notification_id() or 0) if recorder else 0
 
     def file_faults(self) -> list[str]:
-        """Damage below the events: to the file's pages, or to the index of streams."""
-        recorder = self._connect()
+        """Damage below the events: to the file's pages, its index of streams, or its tail."""
+        recorder, marked = self._connect(), read_mark(self._mark)
         with self._translated():
             found = (
                 [row[0] for row in recorder.query("PRAGMA integrity_check(3)")] if recorder else []
             )
         if recorder and not self.last_position():
             found.append("it has no events, not even its first")
+        elif cut := cut_tail(self.path, self.last_position(), marked):
+            found.append(cut)
         return [f"{self.path} is damaged: {fault}" for fault in found if fault != "ok"]
 
     def put_blob(self, data: bytes) -> str:
@@ -150,20 +162,39 @@ class SqliteLog:
             return recorder.rows(stream, after, types, limit) if recorder else []
 
     def _connect(self) -> Recorder | None:
-        if self._recorder is None:
+        if self._opened is None:
             with self._translated():
                 # Looked for first: the log always exists before any of these does.
-                traces = [name for name in (f"{LOG_FILE}-wal", "blobs", "locks") if self._has(name)]
+                traces = [name for name in _TRACES_OF_USE if self._has(name)]
                 if self._has(LOG_FILE):
                     if self.path.stat().st_size == 0:
                         raise self._unreadable("the file is empty")
-                    self._recorder = Recorder(self.path)
+                    self._opened = open_checked(self.path)
                 elif traces:
                     raise StorageError(
                         f"{self.path} is missing, though this home has been used. Restore it, "
                         f"or to start afresh remove {', '.join(traces)} from {self.home}"
                     )
-        return self._recorder
+        return self._opened.recorder if self._opened else None
+
+    def _connect_to_write(self) -> Recorder:
+        if self._opened and self._opened.cant_write:
+            # There may be room by now.
+            self.close()
+        recorder = self._connect()
+        if recorder is None:
+            raise StorageError(f"{self.path} doesn't exist")
+        self._refuse_loss()
+        if self._opened and self._opened.cant_write:
+            with self._translated():
+                raise self._opened.cant_write
+        return recorder
+
+    def _refuse_loss(self) -> None:
+        if self._opened and (loss := self._opened.loss):
+            # Closed, so that a log which is then restored gets a fresh look.
+            self.close()
+            raise loss
 
     def _has(self, name: str) -> bool:
         try:
@@ -193,7 +224,7 @@ class SqliteLog:
                 ) from None
             if name == "SQLITE_FULL" or shutil.disk_usage(self.home).free < 1 << 16:
                 raise disk_full(self.path) from None
-            if name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            if name.startswith(CANT_WRITE):
                 raise StorageError(
                     f"can't use {self.path} ({error}). What was recorded is safe; check that "
                     "the disk isn't full and that the folder is writable"

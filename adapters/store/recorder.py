@@ -11,6 +11,8 @@ from ...core.records import damaged_log
 from ...core.streams import event_id
 
 LOCK_TIMEOUT_SECONDS = 30
+# Unlike the default mode, it never creates the file.
+READ_WRITE = "mode=rw"
 
 # position, stream, version, type, stored bytes
 Row = tuple[int, str, int, str, bytes]
@@ -24,11 +26,11 @@ _SELECT = (
 
 
 class Recorder(SQLiteApplicationRecorder):
-    def __init__(self, path: Path) -> None:
-        # One connection, so that the pragmas hold for every statement. mode=rw never creates.
+    def __init__(self, path: Path, access: str = READ_WRITE) -> None:
+        # One connection, so that the pragmas hold for every statement.
         super().__init__(
             SQLiteDatastore(
-                f"{path.as_uri()}?mode=rw",
+                f"{path.as_uri()}?{access}",
                 lock_timeout=LOCK_TIMEOUT_SECONDS,
                 pool_size=1,
                 max_overflow=0,

@@ -12,7 +12,7 @@ from .files import write_atomically
 from .log import SqliteLog
 
 # Raised whenever the projection changes, so that older caches are passed over.
-_REVISION = 2
+_REVISION = 3
 
 
 class _Checkpoint(Value, frozen=True):

@@ -99,9 +99,10 @@ def test_a_saved_head_passes_after_the_log_has_grown(store, session):
     assert store.verify(head).ok
 
 
-def test_only_a_saved_head_catches_a_cut_tail(store, session, home):
+def test_a_saved_head_catches_a_cut_tail_though_the_mark_was_deleted(store, session, home):
     before = store.verify()
     sql(home, "DELETE FROM stored_events WHERE rowid > ?", before.events - 2)
+    (home / "log.mark").unlink()
 
     assert store.verify().ok
     assert "tail was cut" in first_problem(store, before.head)[1]
@@ -114,6 +115,7 @@ def test_a_saved_head_catches_a_removed_stream_though_positions_were_closed_up(
     sql(home, "DELETE FROM stored_events WHERE originator_id LIKE '%harness'")
     for new, (old,) in enumerate(sql(home, "SELECT rowid FROM stored_events ORDER BY 1"), start=1):
         sql(home, "UPDATE stored_events SET rowid=? WHERE rowid=?", new, old)
+    (home / "log.mark").unlink()
     with refold.open_store(home) as fresh:
         for id in "abc":
             fresh.set_entry("memory", id, title="T", content="padding")
