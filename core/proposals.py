@@ -1,6 +1,7 @@
 """Reads the refiner's reply. Anything short of one whole, valid proposal is no proposal."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from .values import Value, map_strings
 MAX_REPLY = 1_000_000
 _MAX_OPENINGS = 50
 _OBJECT_START = re.compile(r'\{\s*"')
+_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
 _LEADING_THOUGHTS = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 
 
@@ -56,22 +58,55 @@ def json_object_in(text: str, stop: StopReason, key: str) -> Any:
     if len(text) > MAX_REPLY:
         raise ValueError(f"it is longer than {MAX_REPLY:,} characters")
     thoughts = _LEADING_THOUGHTS.match(text)
-    found, at = [], thoughts.end() if thoughts else 0
+    found = _objects_with(key, text[thoughts.end() if thoughts else 0 :])
+    if len(found) != 1:
+        raise ValueError(f'it has {len(found) or "no"} JSON objects with "{key}", and needs one')
+    return found[0]
+
+
+def _objects_with(key: str, text: str) -> list[Any]:
+    """Braces in prose are passed over. An object inside a broken answer must never count."""
+    decoder = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
+    found, prose, at, problem = [], "", 0, "a quote or a brace is out of place"
     for _ in range(_MAX_OPENINGS):
         opening = _OBJECT_START.search(text, at)
         if opening is None:
             break
         try:
-            data, at = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
+            data, end = decoder.raw_decode(text, opening.start())
             data = map_strings(data, encodable)
         except (ValueError, RecursionError) as error:
-            # Reading on could take an object inside the broken one for the answer.
-            raise ValueError(f"its JSON is invalid or cut off ({error})") from None
-        if key in data and data not in found:
-            found.append(data)
-    if len(found) != 1:
-        raise ValueError(f'it has {len(found) or "no"} JSON objects with "{key}", and needs one')
-    return found[0]
+            closed, problem = _end_of_braces(text, opening.start()), str(error)
+            if closed is None:
+                raise _invalid(problem) from None
+            prose, at = prose + text[at:closed], closed
+        else:
+            prose, at = prose + text[at : opening.start()], end
+            if key in data and data not in found:
+                found.append(data)
+    if re.search(rf'[{{,]\s*"{key}"\s*:', prose + text[at:]):
+        raise _invalid(problem)
+    return found
+
+
+def _invalid(problem: str) -> ValueError:
+    return ValueError(f"its JSON is invalid or cut off ({problem})")
+
+
+def _finite(written: str) -> float:
+    # The log would store any other number as null, and replay would then disagree with it.
+    if not math.isfinite(number := float(written)):
+        raise ValueError(f"{written[:20]} is not a finite number")
+    return number
+
+
+def _end_of_braces(text: str, start: int) -> int | None:
+    depth = 0
+    for token in _STRING_OR_BRACE.finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if depth == 0:
+            return token.end()
+    return None
 
 
 def read_proposal(text: str, stop: StopReason, labels: Mapping[int, str]) -> Proposal:
