@@ -70,6 +70,7 @@ def run(
         if progress.session:
             aside.say(f"To go on: refold -p -r {progress.session}")
         raise click.Abort from None
+    progress.finish(result.status)
     _print(result, is_command=prompt.lstrip().startswith("/refine"))
 
 

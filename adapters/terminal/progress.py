@@ -18,6 +18,7 @@ class Progress:
         self._model = ""
         self._summaries: dict[str, str] = {}
         self._asked_for: str | None = None
+        self._doing = ""
         self._tokens = 0
         self._cost: float | None = None
 
@@ -30,6 +31,7 @@ class Progress:
         match event.type:
             case "run.started":
                 self.session = event.stream.rpartition("/")[2][:8]
+                self._doing = "" if data["converse"] else "/refine "
             case "model.requested":
                 self._requested(f"{data['model']['provider']}/{data['model']['id']}")
             case "model.replied":
@@ -51,14 +53,16 @@ class Progress:
                 self._decided(event.type.partition(".")[2], data["refinement"], data.get("reason"))
             case "refine.requested" if data["trigger"] == "command":
                 self._asked_for = data["refinement"]
-            case "run.finished" if self.session:
-                price = "" if self._cost is None else f", {dollars(self._cost)}"
-                used = f", {counted(self._tokens, 'token')}{price}"
-                say(
-                    Span(f"session {self.session} ", "dim"),
-                    status(data["status"]),
-                    Span(used, "dim"),
-                )
+            case "run.finished" if data["status"] == "interrupted":
+                self.finish("interrupted")
+
+    def finish(self, outcome: str) -> None:
+        """Takes the result's status, since a run whose /refine failed still finishes as done."""
+        if self.session:
+            price = "" if self._cost is None else f", {dollars(self._cost)}"
+            used = f", {counted(self._tokens, 'token')}{price}"
+            label = Span(f"session {self.session} {self._doing}", "dim")
+            self._screen.say(label, status(outcome), Span(used, "dim"))
 
     def _decided(self, outcome: str, refinement: str, reason: str | None) -> None:
         # That of a /refine is the command's answer, and goes to standard output.

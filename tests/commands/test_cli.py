@@ -36,6 +36,16 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(cli, script, work):
     ]
 
 
+def test_a_failed_refine_is_not_called_done(cli, store, script):
+    script("ok", refine=["No JSON here."])
+    session = store.run("work").session
+
+    run = cli("-p", "-c", "/refine", status=1)
+
+    assert f"session {session[:8]} /refine failed" in run.err
+    assert "done" not in run.err
+
+
 def test_a_turn_takes_two_commits(store, script, monkeypatch):
     script(cells("1"), cells("2"), cells("3"), "done")
     batches, append = [], store._home.log.append

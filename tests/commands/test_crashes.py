@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import threading
 import time
@@ -140,3 +141,36 @@ def test_a_second_process_on_a_live_session_is_refused(cli, script, work):
     assert (session["status"], session["pid"]) == ("running", host.pid)
     (work / "go").touch()
     assert host.communicate()[0] == "done\n"
+
+
+def test_a_refine_after_a_kill_leaves_the_task_unfinished(cli, script, store, work):
+    script(cells(f"{MARK}import time; time.sleep(600)"), "finished", refine=['{"edits": []}'] * 2)
+    host = cli.start("-p", "work")
+    wait_for_cell(work)
+    kill(host)
+
+    for _ in range(2):
+        cli("-p", "-c", "/refine")
+        assert store.sessions()[0].status == "interrupted"
+
+    assert cli("-p", "-c").out == "finished\n"
+    assert store.sessions()[0].status == "done"
+
+
+def test_without_its_lock_a_live_session_can_be_taken_over_and_its_first_run_stops(
+    cli, script, store, home, work
+):
+    script(
+        cells(f"{MARK}import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)"), "taken"
+    )
+    host = cli.start("-p", "work")
+    wait_for_cell(work)
+
+    shutil.rmtree(home / "locks")
+
+    assert store.sessions()[0].status == "interrupted"
+    assert cli("-p", "-c").out == "taken\n"
+    (work / "go").touch()
+    assert "another process wrote" in host.communicate()[1]
+    assert (host.returncode, (work / "ran").read_text()) == (1, "x")
+    assert store.verify().ok
