@@ -18,7 +18,7 @@ from .events import (
     RefineFinished,
     RunFinished,
 )
-from .messages import Failure, Purpose, Reply
+from .messages import Failure, Purpose, Reply, calls_of, text_of
 from .records import Record
 from .text import counted
 from .values import Value
@@ -79,6 +79,9 @@ def decide(state: Calls, command: Command) -> list[Fact]:
     if isinstance(command.outcome, Failure):
         return [_failed(call, command, command.outcome)]
     reply = command.outcome
+    if command.prompt is None and _says_nothing(reply):
+        empty = Failure("the model's reply had neither text nor a tool call", retryable=True)
+        return [_failed(call, command, empty)]
     return [
         ModelReplied(
             purpose=call.purpose,
@@ -90,6 +93,10 @@ def decide(state: Calls, command: Command) -> list[Fact]:
             cost=reply.cost,
         )
     ]
+
+
+def _says_nothing(reply: Reply) -> bool:
+    return reply.stop == "end" and not calls_of(reply.parts) and not text_of(reply.parts).strip()
 
 
 def _failed(call: Call, command: SettleAttempt, failure: Failure) -> ModelFailed:

@@ -24,6 +24,7 @@ from .events import (
 )
 from .messages import ToolCall, calls_of
 from .records import Record
+from .secrets import KEY_IN_CALL
 from .text import head_and_tail, one_line
 from .values import Value
 
@@ -103,6 +104,8 @@ def _code_in(call: ToolCall) -> str:
     code = arguments.get("code") if isinstance(arguments, dict) else None
     if not isinstance(code, str):
         raise ValueError('its arguments have no string named "code"')
+    if KEY_IN_CALL in code:
+        raise ValueError("its code held a provider's API key; write it without the key")
     return code
 
 

@@ -1,25 +1,44 @@
 """Keeps provider keys out of everything that is recorded or shown."""
 
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
+from .events import ModelReplied
+from .messages import Part, ToolCall
 from .text import encodable
 from .values import map_strings
 
 REDACTED = "[redacted]"
+# Marks a call that must not run. It differs from REDACTED, which code may well hold.
+KEY_IN_CALL = "[a provider key, redacted]"
+
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
+_FILLER = re.compile(
+    r"sk|api|key|token|secret|no|not|none|needed|required|used|for|my|your|here|local|dummy|fake"
+    r"|test|example|placeholder|ollama|lm|studio|vllm|abc|(abc)?123|(.)\2*",
+    re.IGNORECASE,
+)
+_COUNTING = "0123456789" * 4
+_LONG_KEY = 14
+_SHORT_KEY = 8
 
 S = TypeVar("S", bound=msgspec.Struct)
 
 
 def _could_be_a_key(value: str) -> bool:
-    # Local servers take placeholders such as "ollama". Redacting those would garble prose.
+    # Local servers take placeholders such as "token-abc123", which prose and code hold innocently.
     if _VARIABLE_NAME.fullmatch(value) and value.endswith(("_KEY", "_TOKEN")):
         return False
-    return len(value) >= 14 or (len(value) >= 8 and any(c.isdigit() for c in value))
+    if all(word in _COUNTING or _FILLER.fullmatch(word) for word in re.split(r"[-_ ]", value)):
+        return False
+    scrambled = len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])", value)) >= 3
+    return len(value) >= (_SHORT_KEY if scrambled else _LONG_KEY)
 
 
 class Secrets:
@@ -45,13 +64,30 @@ class Secrets:
     def found_in(self, text: str) -> bool:
         return any(value in text for value in self._values)
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, marker: str = REDACTED) -> str:
         for value in self._values:
-            text = text.replace(value, REDACTED)
+            text = text.replace(value, marker)
         return text
+
+    def redact_so_far(self, text: str) -> tuple[str, str]:
+        """Of a text that is still arriving: what is safe to show, and the end that must wait."""
+        cut = len(text)
+        for value in self._values:
+            starts = range(max(0, len(text) - len(value) + 1), cut)
+            cut = next((at for at in starts if value.startswith(text[at:])), cut)
+        # The end of a whole key can look like the start of another.
+        while (start := self._start_of_key_across(text, cut)) is not None:
+            cut = start
+        return self.redact(text[:cut]), text[cut:]
+
+    def _start_of_key_across(self, text: str, cut: int) -> int | None:
+        found = (text.find(value, max(0, cut - len(value) + 1)) for value in self._values)
+        return min((at for at in found if 0 <= at < cut), default=None)
 
     def recordable(self, value: S) -> S:
         """`value` with no key and no lone surrogate in any of its strings."""
+        if isinstance(value, ModelReplied) and self._values:
+            value = replace(value, parts=tuple(map(self._marked, value.parts)))
         try:
             encoded = msgspec.json.encode(value)
         except UnicodeEncodeError:
@@ -61,3 +97,15 @@ class Secrets:
                 return value
         data = map_strings(msgspec.to_builtins(value), lambda text: self.redact(encodable(text)))
         return msgspec.convert(data, type(value))
+
+    def _marked(self, part: Part) -> Part:
+        if not isinstance(part, ToolCall):
+            return part
+        arguments = self.redact(part.arguments, KEY_IN_CALL)
+        # A JSON escape such as \/ can hide a key until the arguments are read.
+        with suppress(ValueError, RecursionError):
+            read = json.loads(arguments, strict=False)
+            marked = map_strings(read, lambda text: self.redact(text, KEY_IN_CALL))
+            if marked != read:
+                arguments = json.dumps(marked)
+        return replace(part, arguments=arguments)

@@ -52,11 +52,19 @@ def read_json(path: Path, shape: type[T], warn: Warn) -> T:
 
 def _parse(text: str, pairs: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=pairs)
+        return json.loads(text, object_pairs_hook=pairs, parse_float=_number)
     except ValueError:
         import json5  # Far slower, so only for the files that need it.
 
-        return json5.loads(text, object_pairs_hook=lambda items: pairs(list(items)))
+        return json5.loads(
+            text, object_pairs_hook=lambda items: pairs(list(items)), parse_float=_number
+        )
+
+
+def _number(written: str) -> float:
+    """JSON has one kind of number, so 32768.0 will do for an integer."""
+    number = float(written)
+    return int(number) if number.is_integer() else number
 
 
 def _unknown_keys(data: Any, shape: inspect.Type, at: str) -> Iterator[tuple[str, list[str]]]:

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -14,22 +15,36 @@ from .builtin import KEY_VARIABLES
 
 COMMAND_TIMEOUT_SECONDS = 30
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
+# ${NAME} anywhere, or $NAME as a word by itself, since a key may hold a dollar sign.
+_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}|(?<!\S)\$([A-Za-z_]\w*)(?!\S)", re.ASCII)
+_LIKE_A_VARIABLE = re.compile(r"[A-Z]+[0-9]*(_[A-Z]*[0-9]*)+")
 _URL_PASSWORD = re.compile(r"//[^/@:]*:([^/@]+)@")
 
 
 @dataclass(frozen=True)
 class Credential:
-    """A value as models.json writes it: `!command`, a variable's name, or the value itself."""
+    """A value as models.json writes it: `!command`, `$NAME`, a variable's name, or itself."""
 
     written: str = field(repr=False)
     source: str
     secret: bool = True
 
+    @property
+    def advice(self) -> str:
+        """What to look at when a server refuses this key."""
+        if _LIKE_A_VARIABLE.fullmatch(self.written) and self.written not in os.environ:
+            return f"{self.source} looks like a variable, but {self.written} is not set"
+        if not self.written.startswith("!") and not _value_of(self.written):
+            return f"{self.source} names a variable that is empty"
+        return f"check the key in {self.source}"
+
     def resolve(self, secrets: Secrets) -> str:
         if self.written.startswith("!"):
             value = self._run()
+        elif unset := [name for name in _referred_to(self.written) if name not in os.environ]:
+            raise UsageError(f"{self.source} refers to ${unset[0]}, which is not set; export it")
         else:
-            value = os.environ.get(self.written, self.written).strip()
+            value = _value_of(self.written)
         if self.secret:
             _conceal(secrets, value)
         if not (value.isascii() and value.isprintable()):
@@ -56,15 +71,23 @@ class Credential:
 
 
 def header_credential(name: str, written: str, source: str) -> Credential:
-    return Credential(written, source, secret=bool(_SECRET_HEADER.search(name)))
+    return Credential(written.strip(), source, secret=bool(_SECRET_HEADER.search(name)))
 
 
 def known_secrets(models: Models) -> Secrets:
     secrets = Secrets(os.environ.get(name, "") for name in KEY_VARIABLES)
     for written in _written_secrets(models):
         if not written.startswith("!"):
-            _conceal(secrets, os.environ.get(written, written))
+            _conceal(secrets, _value_of(written))
     return secrets
+
+
+def fetch_command_keys(models: Models, secrets: Secrets) -> None:
+    """Learn the keys that only a command gives. One that fails has no key to keep secret."""
+    for written in set(_written_secrets(models)):
+        if written.startswith("!"):
+            with suppress(UsageError):
+                Credential(written, "models.json").resolve(secrets)
 
 
 def environment_without_keys(models: Models, secrets: Secrets) -> dict[str, str]:
@@ -76,19 +99,31 @@ def environment_without_keys(models: Models, secrets: Secrets) -> dict[str, str]
     }
 
 
+def _referred_to(written: str) -> list[str]:
+    return [braced or bare for braced, bare in _REFERENCE.findall(written)]
+
+
+def _value_of(written: str) -> str:
+    if written in os.environ:
+        return os.environ[written].strip()
+    return _REFERENCE.sub(lambda name: os.environ.get(name[1] or name[2], "").strip(), written)
+
+
 def _conceal(secrets: Secrets, value: str) -> None:
     secrets.add(re.sub(r"^(Bearer|Basic) +", "", value))
 
 
 def _written_secrets(models: Models) -> Iterator[str]:
+    """Each secret as it is written, and the variables that it draws on."""
     for provider in models.providers.values():
-        if provider.api_key:
-            yield provider.api_key
+        headers = (value for name, value in provider.headers.items() if _SECRET_HEADER.search(name))
+        for written in filter(None, map(str.strip, (provider.api_key or "", *headers))):
+            yield written
             # A command may only pass on what is in a variable.
-            if provider.api_key.startswith("!"):
-                names = re.findall(r"\b\w*(?:KEY|TOKEN|SECRET)\w*", provider.api_key)
-                yield from (name for name in names if name in os.environ)
-        yield from (
-            value for name, value in provider.headers.items() if _SECRET_HEADER.search(name)
-        )
+            names = (
+                re.findall(r"\b\w*(?:KEY|TOKEN|SECRET)\w*", written)
+                if written.startswith("!")
+                else _referred_to(written)
+            )
+            yield from (name for name in names if name in os.environ)
         yield from map(unquote, _URL_PASSWORD.findall(provider.base_url or ""))

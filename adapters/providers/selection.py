@@ -25,6 +25,11 @@ _MIN_ANSWER_TOKENS = 1_024
 # Claude takes an effort level from 4.6 on. Earlier models, and other vendors', take a budget.
 _TAKES_EFFORT = re.compile(r"claude-[a-z]+-(4[-.][6-9](?!\d)|[5-9])")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")
+_EXAMPLE = (
+    '{"providers": {"local": {"baseUrl": "http://localhost:11434/v1", '
+    '"api": "openai-completions", "models": [{"id": "qwen3"}]}}}'
+)
 
 
 @dataclass(frozen=True)
@@ -63,17 +68,19 @@ class Catalog:
         return self._full_name(model, provider)
 
     def _full_name(self, model: str | None, provider: str | None) -> str:
+        model, provider = (model or "").strip() or None, (provider or "").strip() or None
         if provider is None and model is not None:
             prefix, _, rest = model.partition("/")
             if rest and (prefix in self.models.providers or prefix in BUILTIN):
                 provider, model = prefix, rest
             else:
-                provider = self._provider_listing(model)
+                named = (name for name in self.models.providers if model.startswith(f"{name}/"))
+                provider = next(named, None) or self._provider_listing(model)
         provider = provider or self._first_usable_provider()
         listed = [entry.id for entry in self._provider(provider).models]
         if model is None:
             if not listed and provider not in BUILTIN:
-                raise UsageError(f"{provider} lists no models; use --model {provider}/ID")
+                raise self._lists_no_models(provider)
             model = listed[0] if listed else BUILTIN[provider].default_model
         elif model not in listed:
             model = model.removeprefix(f"{provider}/")
@@ -101,9 +108,18 @@ class Catalog:
         for name, builtin in BUILTIN.items():
             if os.environ.get(builtin.key_variable, "").strip():
                 return name
+        for name, provider in self.models.providers.items():
+            if provider.base_url:
+                raise self._lists_no_models(name)
         raise UsageError(
-            "no model is set up. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or describe a server in "
-            f"{self._file} (see docs/providers.md). `refold demo` runs without one"
+            "no model is set up (`refold demo` needs none). Set ANTHROPIC_API_KEY or "
+            f"OPENAI_API_KEY, or describe a server in {self._file}, as in {_EXAMPLE}"
+        )
+
+    def _lists_no_models(self, provider: str) -> UsageError:
+        return UsageError(
+            f"{self._file}: providers.{provider} lists no models; "
+            f'add "models": [{{"id": "ID"}}] to it, or use --model {provider}/ID'
         )
 
     def _known_providers(self) -> str:
@@ -113,6 +129,11 @@ class Catalog:
     def _provider(self, name: str) -> ProviderConfig:
         if name not in self.models.providers and name not in BUILTIN:
             raise UsageError(f"unknown provider {name!r}; go{self._known_providers()}")
+        if "/" in name:
+            raise UsageError(
+                f"{self._file}: providers.{name}: a provider's name can't hold a slash, "
+                "which separates PROVIDER/ID; rename it"
+            )
         return self.models.providers.get(name, ProviderConfig())
 
     def endpoint(self, name: str, thinking: str | None) -> Endpoint:
@@ -141,6 +162,8 @@ class Catalog:
             settings = _completions_settings(compat, level, urlsplit(url).hostname)
         if bad := next((n for n in provider.headers if not _HEADER_NAME.fullmatch(n)), None):
             raise UsageError(f"{where}.headers: {bad!r} is not a header's name")
+        if bad := next((n for n in provider.headers if n.lower() in _FRAMING_HEADERS), None):
+            raise UsageError(f"{where}.headers.{bad} depends on each request's body; remove it")
         return Endpoint(
             choice=ModelChoice(provider_name, model_id, api, window, max_tokens, settings),
             url=url,

@@ -23,6 +23,7 @@ from ...core.text import one_line
 from ..config.settings import Timeouts
 from ..diagnostics import Diagnostics
 from .apis import APIS, body_of
+from .deltas import RedactedDeltas
 from .selection import Endpoint
 from .wire import Decoder, error_text
 
@@ -77,11 +78,13 @@ class HttpModel:
         self._diagnostics.note(
             "http.request", host=self._url.host, purpose=purpose, bytes=len(body)
         )
-        outcome = await self._attempt(body, purpose, on_delta)
+        deltas = RedactedDeltas(self._secrets, on_delta)
+        outcome = await self._attempt(body, purpose, deltas.feed)
         if isinstance(outcome, Failure):
             error = one_line(self._secrets.redact(outcome.error), 500)
             self._diagnostics.note("http.failed", status=outcome.status, error=error)
             return replace(outcome, error=f"{self.choice.name}: {error}")
+        deltas.finish()
         parts = tuple(
             replace(part, id=f"call_{n}") if isinstance(part, ToolCall) and not part.id else part
             for n, part in enumerate(outcome.parts)
@@ -153,7 +156,7 @@ class HttpModel:
         hint = ""
         if status in (401, 403):
             key = self._endpoint.key
-            hint = f" (check the key in {key.source})" if key else " (no apiKey is set)"
+            hint = f" ({key.advice})" if key else " (no apiKey is set)"
         elif status < 400 or status in (404, 405):
             hint = " (no event stream there; check the model's id, api and baseUrl)"
         told = response.headers.get("x-should-retry")

@@ -20,6 +20,7 @@ def test_with_no_model_one_line_says_how_to_set_one_up(cli, home):
 
     assert "ANTHROPIC_API_KEY" in line
     assert "models.json" in line
+    assert "baseUrl" in json.loads(line[line.index("{") :])["providers"]["local"]
     assert not (home / "log.db").exists()
 
 
@@ -68,6 +69,33 @@ def test_an_unknown_model_is_refused(store, script, model, told):
         store.run("hello", model=model)
 
 
+@pytest.mark.parametrize(
+    ("provider", "model"), [(" scripted ", " b "), ("", "b"), ("scripted", "")]
+)
+def test_a_default_may_be_padded_or_blank(store, script, home, provider, model):
+    server = script("hi", provider={"models": [{"id": "b"}]})
+    models = json.loads((home / "models.json").read_text())
+    models["providers"] = {"first": {"models": [{"id": "a"}]}, **models["providers"]}
+    (home / "models.json").write_text(json.dumps(models))
+    defaults = {"defaultProvider": provider, "defaultModel": model}
+    (home / "settings.json").write_text(json.dumps(defaults))
+
+    store.run("hello")
+
+    assert server.requests[0].json["model"] == "b"
+
+
+def test_text_is_read_as_utf_8_in_an_ascii_locale(cli, script, work, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    model = script("caf\u00e9")
+    for name in ("AGENTS.md", "notes.txt"):
+        (work / name).write_bytes("na\u00efve".encode())
+
+    assert cli("-p", "read", "@notes.txt").out == "caf\\xe9\n"
+    assert all("na\u00efve" in message["content"] for message in model.requests[0].json["messages"])
+
+
 MODELS = """{
   // My server: it's "local".
   "providers": {"mine": {"baseUrl": "%s/", "api": "openai-completions", /* no key */
@@ -108,6 +136,9 @@ def second_provider(**keys):
         ("settings.json", " " * 1_000_001, "over the limit"),
         ("models.json", second_provider(models=[{"id": 5}]), "providers.b.models[0].id"),
         ("models.json", second_provider(headers={"ok": "1", "x": 2}), "providers.b.headers.x"),
+        ("models.json", second_provider(headers={"Content-Length": "1"}), "headers.Content-Length"),
+        ("models.json", second_provider(models=[]), "providers.a lists no models"),
+        ("models.json", second_provider(models=[{"id": "m", "maxTokens": 1.5}]), "maxTokens"),
         ("models.json", second_provider(api="openai"), "providers.b.api"),
         ("models.json", second_provider(baseUrl="localhost:8080"), "providers.b.baseUrl"),
         ("models.json", second_provider(apiKey="!exit 3"), "providers.b.apiKey"),
@@ -124,6 +155,26 @@ def test_a_wrong_value_is_named_by_file_and_key(store, home, name, text, told):
     assert name in str(refusal.value)
     assert told in str(refusal.value)
     assert (home / name).read_text() == text
+
+
+@pytest.mark.parametrize("model", [None, "m", "a/b/m"])
+def test_a_slash_in_a_providers_name_is_refused(store, home, model):
+    (home / "models.json").write_text(
+        second_provider().replace('"b"', '"a/b"').replace('"a"', '"z"')
+    )
+
+    with pytest.raises(refold.UsageError, match="a/b: a provider's name can't hold"):
+        store.run("hello", model=model)
+
+
+@pytest.mark.parametrize("comment", ["", "// mine"])
+def test_a_whole_number_may_be_written_with_a_point(store, script, home, comment):
+    script("hi", provider={"models": [{"id": "m", "contextWindow": 32768.0}]})
+    (home / "models.json").write_text((home / "models.json").read_text() + comment)
+
+    store.run("hello")
+
+    assert data(store, "model.requested")[0]["model"]["context_window"] == 32768
 
 
 def test_an_unknown_key_gets_a_warning(store, script, home, warnings):

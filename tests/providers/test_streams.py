@@ -151,6 +151,16 @@ def test_pings_do_not_keep_a_silent_stream_alive(store, script, home, setting, s
     assert told in error
 
 
+@APIS
+def test_an_empty_reply_is_retried_and_is_never_a_success(store, script, api):
+    script(*["", " \n"] * 3, "at last", api=api)
+
+    failed = store.run("hello")
+
+    assert "neither text nor a tool call (after 5 attempts)" in failed.error
+    assert store.run(resume=failed.session).answer == "at last"
+
+
 def test_an_answer_that_was_cut_off_is_shown_but_is_no_success(store, script):
     script(ScriptedReply("Half of", cut_off=True))
 
