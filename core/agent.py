@@ -4,27 +4,27 @@ An outcome is staged, and commits together with the next intent, so a turn takes
 Recovery is the same loop on a state whose open intents have been settled.
 """
 
-from asyncio import CancelledError, Lock
+from asyncio import CancelledError, Lock, Task, current_task
 from dataclasses import dataclass
-from typing import assert_never
+from typing import Any, assert_never
 
 from . import guard_steps, refine_steps
 from .calls import AbandonAttempts, RetryPolicy, SettleAttempt
-from .cells import OUTPUT_LIMIT, FinishCell, LoseKernel, SkipCalls, StartCell
+from .cells import SkipCalls
 from .disk_changes import DiskChanges
 from .entries import scope_at
-from .errors import KernelError
 from .events import (
-    CellStarted,
     MessageReceived,
     ModelRequested,
+    NoticeGiven,
     RefineRequested,
     RunFinished,
     RunStarted,
 )
 from .harness_view import ShowHarness
-from .host_calls import HostCalls, importable, skills_digest
-from .ports import CellResult, Kernel, Model, OnDelta
+from .host_calls import HostCalls
+from .kernel_steps import KernelSteps
+from .ports import Kernel, Model, OnDelta
 from .session import (
     AdvanceRefine,
     CallModel,
@@ -33,6 +33,7 @@ from .session import (
     FinishRun,
     Guard,
     RequestRefine,
+    RestoreKernel,
     RunCell,
     StartKernel,
     call_for,
@@ -70,24 +71,35 @@ class Agent:
         self._policy = policy
         # A cell's write drives the guard while the loop waits for that cell, or has gone on.
         self._guard_turn = Lock()
-        # What was last worked out from the harness, each with the version that it was for.
+        # The version of the harness that the model was last shown.
         self._harness_shown: int | None = None
-        self._skills = (-1, "")
+        host = HostCalls(bench, self._await_guard)
+        self._cells = KernelSteps(bench, ports.kernel, ports.disk, host.answer, self._fail)
+        self._task: Task[Any] | None = None
+        self._fault: BaseException | None = None
 
     async def run(self) -> None:
         """Work until nothing is due."""
-        bench = self._bench
+        bench, self._task = self._bench, current_task()
         try:
             while effect := due(bench.state, self._policy.refine_every):
                 await self._perform(effect)
         except CancelledError:
-            if bench.state.kernel.running:
-                self._finish_cell(await self._kernel.interrupt())
-                self._ports.disk.after_cell()
+            if self._fault:
+                raise self._fault from None
+            await self._cells.flush()
             bench.do(CancelRun())
             bench.commit()
             raise
+        finally:
+            self._task = None
         bench.commit()
+
+    def _fail(self, fault: BaseException) -> None:
+        """End the run with an error that came up outside the loop, such as a full disk."""
+        if self._task and not self._fault:
+            self._fault = fault
+            self._task.cancel()
 
     def begin(self, prompt: Say | Refine | None) -> None:
         """Open a run. With no prompt, it finishes what was left unfinished."""
@@ -106,9 +118,11 @@ class Agent:
             case CallModel():
                 await self._call_model(effect)
             case StartKernel():
-                await self._start_kernel()
+                await self._cells.start()
+            case RestoreKernel():
+                await self._cells.restore()
             case RunCell():
-                await self._run_cell()
+                await self._cells.run_cell()
             case AdvanceRefine():
                 refine_steps.advance(self._bench, self._ports.model.choice)
             case RequestRefine(why):
@@ -119,6 +133,7 @@ class Agent:
             case Guard():
                 await self._settle_guard()
             case FinishRun(error):
+                await self._cells.flush()
                 self._bench.stage(RunFinished("failed" if error else "done", error))
             case _:
                 assert_never(effect)
@@ -132,6 +147,8 @@ class Agent:
             await world.sleep(call.wait)
         if call.prompt is None:
             self._kernel.warm()
+            if notice := bench.state.saves.notice:
+                bench.stage(NoticeGiven("kernel", notice))
             self._show_harness()
         talk = bench.state.input_of(call.prompt)
         wire = model.encode(talk.request())
@@ -156,6 +173,10 @@ class Agent:
         author, retry = model.choice.author, self._policy.retry
         bench.do(SettleAttempt(call.prompt, outcome, author, retry, world.random()), cause=attempt)
 
+    async def _await_guard(self) -> None:
+        with self._kernel.clock_stopped():
+            await self._settle_guard()
+
     async def _settle_guard(self) -> None:
         bench = self._bench
         async with self._guard_turn:
@@ -173,43 +194,3 @@ class Agent:
             room = tokens * _CHARACTERS_PER_TOKEN
             self._bench.do(ShowHarness(harness, state.scopes, state.id, task, task_is_new, room))
             self._harness_shown = harness.version
-
-    def _skills_digest(self) -> str:
-        harness = self._bench.harness.catch_up()
-        if harness.version != self._skills[0]:
-            skills = importable(harness, self._bench.state.scopes)
-            self._skills = (harness.version, skills_digest(skills))
-        return self._skills[1]
-
-    async def _start_kernel(self) -> None:
-        self._bench.commit()
-        try:
-            host = HostCalls(self._bench, self._settle_guard)
-            self._bench.stage(await self._kernel.start(host.answer))
-        except KernelError as error:
-            self._bench.stage(RunFinished("failed", str(error)))
-
-    async def _run_cell(self) -> None:
-        bench = self._bench
-        if bench.state.kernel.kernel_up and not self._kernel.alive:
-            bench.do(LoseKernel("it ended between cells"))
-            return
-        bench.do(StartCell(), cause=bench.state.kernel.reply_event)
-        started = bench.session.staged[-1].fact
-        if isinstance(started, CellStarted):
-            bench.commit()
-            result = await self._kernel.execute(started.cell, started.code, self._skills_digest())
-            self._finish_cell(result)
-            self._ports.disk.after_cell()
-            if result.status == "died":
-                bench.do(LoseKernel("it died during a cell"))
-
-    def _finish_cell(self, result: CellResult) -> None:
-        writer = self._bench.writer
-        # Redact before cutting, or the cut could leave half of a key behind.
-        output = writer.secrets.redact(result.output)
-        whole = writer.log.put_blob(output.encode()) if len(output) > OUTPUT_LIMIT else None
-        self._bench.do(
-            FinishCell(result.status, output, whole, result.seconds),
-            cause=self._bench.state.kernel.cell_event,
-        )

@@ -13,16 +13,15 @@ from .events import (
     CallRefused,
     CellFinished,
     CellStarted,
-    CellStatus,
     Fact,
     HostCalled,
     KernelStarted,
     KernelStopped,
     ModelReplied,
-    NoticeGiven,
     RunStarted,
 )
 from .messages import ToolCall, calls_of
+from .ports import CellResult
 from .records import Record
 from .secrets import KEY_IN_CALL
 from .text import head_and_tail, one_line
@@ -30,6 +29,8 @@ from .values import Value
 
 # The most characters of one cell's output that the model is shown.
 OUTPUT_LIMIT = 16_000
+MAX_CELL_SECONDS = 86_400
+MAX_BOUND_NAMES = 500
 
 
 class Cells(Value, frozen=True):
@@ -43,7 +44,6 @@ class Cells(Value, frozen=True):
     cell_event: str | None = None
     host_calls: int = 0
     kernel_up: bool = False
-    kernel_has_state: bool = False
     invalid_in_a_row: int = 0
 
 
@@ -52,10 +52,8 @@ class StartCell(Value, frozen=True):
 
 
 class FinishCell(Value, frozen=True):
-    status: CellStatus
-    output: str
+    result: CellResult
     full_output: str | None = None
-    seconds: float | None = None
 
 
 class LoseKernel(Value, frozen=True):
@@ -88,12 +86,12 @@ def next_start(state: Cells) -> CellStarted | CallRefused:
     try:
         if state.reply_cut_off and len(state.unanswered) == 1:
             raise ValueError("the reply reached the output limit in the middle of this call")
-        return CellStarted(state.count + 1, call.id, _code_in(call))
+        return CellStarted(state.count + 1, call.id, *_arguments_of(call))
     except ValueError as problem:
         return CallRefused(call.id, "invalid", prompts.invalid_call(str(problem)))
 
 
-def _code_in(call: ToolCall) -> str:
+def _arguments_of(call: ToolCall) -> tuple[str, float | None]:
     if call.name != prompts.IPYTHON.name:
         raise ValueError(f"there is no tool named {one_line(call.name, 80)!r}")
     try:
@@ -106,20 +104,29 @@ def _code_in(call: ToolCall) -> str:
         raise ValueError('its arguments have no string named "code"')
     if KEY_IN_CALL in code:
         raise ValueError("its code held a provider's API key; write it without the key")
-    return code
+    timeout = arguments.get("timeout") or None
+    try:
+        if timeout is None or 0 < float(timeout) <= MAX_CELL_SECONDS:
+            return code, timeout and float(timeout)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f'its "timeout" is not a number of seconds up to {MAX_CELL_SECONDS}')
 
 
 def _finished(state: Cells, command: FinishCell) -> CellFinished:
+    result = command.result
     shown = head_and_tail(
-        command.output, OUTPUT_LIMIT, lambda count: prompts.output_gap(count, state.count)
+        result.output, OUTPUT_LIMIT, lambda count: prompts.output_gap(count, state.count)
     )
     return CellFinished(
         cell=state.count,
         call_id=state.unanswered[0].id,
-        status=command.status,
-        output=prompts.cell_result(command.status, shown),
+        status=result.status,
+        output=prompts.cell_result(result.status, shown, result.background),
         full_output=command.full_output,
-        seconds=command.seconds,
+        seconds=result.seconds,
+        bound=result.bound[:MAX_BOUND_NAMES],
+        images=result.images,
     )
 
 
@@ -130,13 +137,10 @@ def _skipped(calls: tuple[ToolCall, ...], why: str) -> list[Fact]:
 def _kernel_lost(state: Cells, reason: str) -> list[Fact]:
     if not state.kernel_up:
         return []
-    if not state.kernel_has_state:
+    if not state.running:
         return [KernelStopped(reason)]
-    facts: list[Fact] = [_finished(state, FinishCell("unknown", ""))] if state.running else []
-    # The calls still waiting were written for variables that no longer exist.
-    facts += _skipped(state.unanswered[len(facts) :], "the kernel was lost before its turn came")
-    # The notice comes first, so that a log which ends between the two tells again, never not.
-    return [*facts, NoticeGiven("kernel", prompts.KERNEL_LOST), KernelStopped(reason)]
+    unknown = _finished(state, FinishCell(CellResult("unknown", "")))
+    return [unknown, *_skipped(state.unanswered[1:], prompts.KERNEL_GONE), KernelStopped(reason)]
 
 
 def evolve(state: Cells, record: Record) -> Cells:
@@ -155,7 +159,6 @@ def evolve(state: Cells, record: Record) -> Cells:
                 count=fact.cell,
                 cell_event=record.id,
                 host_calls=0,
-                kernel_has_state=True,
                 invalid_in_a_row=0,
             )
         case CellFinished():
@@ -168,7 +171,7 @@ def evolve(state: Cells, record: Record) -> Cells:
         case KernelStarted():
             return replace(state, kernel_up=True)
         case KernelStopped():
-            return replace(state, kernel_up=False, kernel_has_state=False)
+            return replace(state, kernel_up=False)
         case RunStarted():
             return replace(state, invalid_in_a_row=0)
     return state

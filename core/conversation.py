@@ -87,7 +87,8 @@ def evolve(state: Conversation, record: Record) -> Conversation:
             return _added(state, event, message, awaiting=bool(calls_of(fact.parts)))
         case CellFinished() | CallRefused():
             failed = isinstance(fact, CallRefused) or fact.status != "ok"
-            message = Message("tool", (Text(fact.output),), fact.call_id, failed)
+            images = fact.images if isinstance(fact, CellFinished) else ()
+            message = Message("tool", (Text(fact.output),), fact.call_id, failed, images=images)
             return _added(state, event, message, awaiting=True)
         case MessageReceived():
             state = replace(state, last_message=fact.text)

@@ -9,14 +9,15 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from .entries import Change, Kind, Level, Scope
-from .messages import ModelChoice, Part, Purpose, StopReason, Tool, Usage
+from .messages import Image, ModelChoice, Part, Purpose, StopReason, Tool, Usage
 from .values import SparseValue, Value
 
 # "file" is a change on disk that can't be put down to a person or to one cell.
 Actor = Literal["user", "model", "cell", "refiner", "file", "import", "host"]
 Review = Literal["guard", "manual", "off"]
 RunStatus = Literal["done", "failed", "interrupted"]
-CellStatus = Literal["ok", "error", "interrupted", "died", "unknown"]
+CellStatus = Literal["ok", "error", "interrupted", "timeout", "died", "unknown"]
+SandboxMode = Literal["auto", "on", "off"]
 
 
 class Fact(msgspec.Struct, frozen=True, tag_field="type"):
@@ -43,7 +44,32 @@ class StoreCreated(Fact, frozen=True, tag="store.created"):
     store: str
 
 
+class BlobsDropped(Fact, frozen=True, tag="blobs.dropped"):
+    """Snapshot chunks that earlier events name, and that are no longer kept."""
+
+    actor = "user"
+    dropped: tuple[str, ...]
+    snapshots: tuple[str, ...]
+
+
+class SnapshotsApproved(Fact, frozen=True, tag="snapshots.approved"):
+    """A person allowed these imported kernel.snapshotted events to be loaded, which runs code."""
+
+    actor = "user"
+    snapshots: tuple[str, ...]
+
+
 # A session and its runs
+
+
+class Sandbox(Value, frozen=True):
+    """What was asked for. Each kernel.started says what there was."""
+
+    mode: SandboxMode = "auto"
+    network: bool = True
+    write: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
 
 
 class Setup(Value, frozen=True):
@@ -57,6 +83,8 @@ class Setup(Value, frozen=True):
     append_system_prompt: str | None = None
     rules: tuple[str, ...] = ()
     review: Review = "guard"
+    sandbox: Sandbox = Sandbox()
+    cell_timeout: float = 600.0
 
 
 class SessionStarted(Fact, frozen=True, tag="session.started"):
@@ -209,10 +237,51 @@ class ModelFailed(Fact, frozen=True, tag="model.failed"):
 class KernelStarted(Fact, frozen=True, tag="kernel.started"):
     python: str
     pid: int
+    sandbox: str | None = None
 
 
 class KernelStopped(Fact, frozen=True, tag="kernel.stopped"):
     reason: str
+
+
+class KernelSnapshotted(Fact, frozen=True, tag="kernel.snapshotted"):
+    """The namespace as `cell` left it. With no chunks, it is that of a new kernel."""
+
+    cell: int
+    chunks: tuple[str, ...]
+    size: int
+    variables: int
+    # Each name that is not in it, with the reason.
+    unsaved: dict[str, str]
+    python: str
+    # Whether a provider's key in it was overwritten.
+    masked: bool = False
+
+    def blobs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.chunks))
+
+
+class SnapshotFailed(Fact, frozen=True, tag="snapshot.failed"):
+    cell: int
+    error: str
+
+
+class SnapshotRefused(Fact, frozen=True, tag="snapshot.refused"):
+    """A kernel.snapshotted event that didn't load, or that came from elsewhere unapproved."""
+
+    snapshot: str
+    error: str
+
+
+class KernelRestored(Fact, frozen=True, tag="kernel.restored"):
+    # The kernel.snapshotted event; None if there was none to load.
+    snapshot: str | None
+    # Each name that is gone, with the reason.
+    lost: dict[str, str]
+    # The cells that finished after the snapshot.
+    later_cells: tuple[int, ...]
+    # What the model is to be told, once its calls have their results.
+    text: str
 
 
 class CellStarted(Fact, frozen=True, tag="cell.started"):
@@ -220,6 +289,8 @@ class CellStarted(Fact, frozen=True, tag="cell.started"):
     cell: int
     call_id: str
     code: str
+    # Seconds, where the model asked for a limit of its own.
+    timeout: float | None = None
 
 
 class CellFinished(Fact, frozen=True, tag="cell.finished"):
@@ -231,9 +302,13 @@ class CellFinished(Fact, frozen=True, tag="cell.finished"):
     output: str
     full_output: str | None = None
     seconds: float | None = None
+    # The names that it gave a new value.
+    bound: tuple[str, ...] = ()
+    images: tuple[Image, ...] = ()
 
     def blobs(self) -> tuple[str, ...]:
-        return (self.full_output,) if self.full_output else ()
+        named = (self.full_output, *(image.blob for image in self.images))
+        return tuple(dict.fromkeys(filter(None, named)))
 
 
 class CallRefused(Fact, frozen=True, tag="call.refused"):

@@ -29,6 +29,13 @@ class ToolCall(SparseValue, frozen=True, tag="tool_call"):
 Part = Text | Thinking | ToolCall
 
 
+class Image(SparseValue, frozen=True):
+    media_type: str
+    blob: str
+    # In base64. It is filled in on the way to an encoder, and never stored.
+    data: str = ""
+
+
 class Message(SparseValue, frozen=True):
     role: Literal["user", "assistant", "tool"]
     parts: tuple[Part, ...]
@@ -36,6 +43,7 @@ class Message(SparseValue, frozen=True):
     is_error: bool = False
     # Who wrote an assistant message. Thinking is only ever sent back to its author.
     author: str = ""
+    images: tuple[Image, ...] = ()
 
 
 def text_of(parts: tuple[Part, ...]) -> str:

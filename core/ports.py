@@ -1,11 +1,12 @@
 """All that the core needs from the outside world."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
 from .entries import Edit, Level
-from .events import CellStatus, KernelStarted
-from .messages import Failure, ModelChoice, Purpose, Reply, Request
+from .events import CellStarted, CellStatus, Fact, KernelSnapshotted, KernelStarted
+from .messages import Failure, Image, ModelChoice, Purpose, Reply, Request
 from .records import Record
 from .values import Value
 
@@ -93,6 +94,17 @@ class CellResult(Value, frozen=True):
     status: CellStatus
     output: str
     seconds: float | None = None
+    # What earlier cells' tasks, threads and processes printed meanwhile.
+    background: str = ""
+    bound: tuple[str, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
+class Restored(Value, frozen=True):
+    names: tuple[str, ...] = ()
+    lost: dict[str, str] = {}
+    # Set if nothing was loaded.
+    error: str | None = None
 
 
 class HostAnswer(Value, frozen=True):
@@ -103,6 +115,17 @@ class HostAnswer(Value, frozen=True):
 OnHostCall = Callable[[str, dict[str, Any]], Awaitable[HostAnswer]]
 
 
+class KernelListener(Protocol):
+    """Takes what a kernel does unasked. None of these raises: a fault ends the run instead."""
+
+    async def answer(self, method: str, arguments: dict[str, Any]) -> HostAnswer: ...
+
+    def note(self, fact: Fact) -> None:
+        """Stage the outcome of a snapshot."""
+
+    def commit(self) -> None: ...
+
+
 class Kernel(Protocol):
     @property
     def alive(self) -> bool:
@@ -111,11 +134,22 @@ class Kernel(Protocol):
     def warm(self) -> None:
         """Begin to start a kernel, without waiting for it."""
 
-    async def start(self, on_host_call: OnHostCall) -> KernelStarted:
+    async def start(self, listener: KernelListener) -> KernelStarted:
         """Raises KernelError if no kernel comes up."""
 
-    async def execute(self, cell: int, code: str, skills: str) -> CellResult:
+    async def execute(self, cell: CellStarted, skills: str, limit: float) -> CellResult:
         """`skills` is a digest of the importable skills, so the kernel knows when to ask anew."""
 
     async def interrupt(self) -> CellResult:
         """Stop the cell whose `execute` was cancelled, and return what it printed."""
+
+    def clock_stopped(self) -> AbstractContextManager[None]:
+        """Time in this block doesn't count toward the running cell's limit."""
+
+    async def save(self, *, large_too: bool) -> None:
+        """Wait until the snapshot of the last cell has been noted, or is known to be large."""
+
+    async def restore(self, snapshot: KernelSnapshotted, skills: str) -> Restored: ...
+
+    async def close(self) -> None:
+        """End its processes. It can be started again."""

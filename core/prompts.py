@@ -1,10 +1,10 @@
 """All that refold says to the agent. It is recorded as rendered, so rewording breaks no log."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .entries import MAX_CONTENT
-from .events import CellStatus, EntryVersion, RefinementProposed, Segment, Setup
+from .events import CellStatus, EntryVersion, KernelSnapshotted, RefinementProposed, Segment, Setup
 from .harness import LiveEntry, Refinement, short_id
 from .messages import Tool
 from .text import counted, head_and_tail
@@ -19,7 +19,9 @@ task is done, or you need the user, reply without a tool call: that reply is you
 print only what you need to read.
 - Top-level `await` works. A cell that starts with `%%bash` is a shell script in a new shell; \
 use `os.chdir` and `os.environ` for what should last.
-- Run a project's code with the project's own commands and environment, not by importing it here.
+- Change a file with `await edit(path=..., old_str=..., new_str=...)`: one exact, unique match.
+- Run a project's code with the project's own commands and environment, not by importing it here. \
+`%pip install` adds a package to the kernel. `display(image)` shows you an image.
 - Nothing can read from a terminal. Pass non-interactive flags, and start servers in the \
 background with their output sent to a file.
 - Several calls in one reply run in order. Long output is cut to its head and tail, with a \
@@ -59,7 +61,10 @@ IPYTHON = Tool(
     description="Run a cell in the persistent IPython kernel and return its output.",
     parameters={
         "type": "object",
-        "properties": {"code": {"type": "string", "description": "Python source."}},
+        "properties": {
+            "code": {"type": "string", "description": "Python source."},
+            "timeout": {"type": "number", "description": "Seconds, for an unusually long cell."},
+        },
         "required": ["code"],
     },
 )
@@ -73,13 +78,15 @@ HARNESS_BLOCK = Segment("heading", "# Harness entries")
 HARNESS_UPDATE = Segment(
     "heading", _notice("News from the harness. What follows replaces any earlier version.")
 )
-KERNEL_LOST = _notice(
-    "The kernel was restarted. All variables, imports and background processes from earlier "
-    "cells are gone, and the working directory is the workspace again. Files are as they were left."
-)
+KERNEL_GONE = "the kernel was lost before its turn came"
+_MAX_NAMES_TOLD = 200
 
 _CELL_ENDINGS: dict[CellStatus, str] = {
     "interrupted": "[Interrupted by the user. The cell may have done part of its work.]",
+    "timeout": (
+        "[Stopped at its time limit, so it may have done part of its work. For a longer cell, "
+        'pass "timeout" in seconds, or run it in the background.]'
+    ),
     "died": "[The kernel died during this cell, which may have done part of its work.]",
     "unknown": (
         "[Outcome unknown: refold was stopped while this cell ran, and did not run it again. "
@@ -163,10 +170,50 @@ def rolled_back(rollback: RefinementProposed) -> str:
     )
 
 
-def cell_result(status: CellStatus, output: str) -> str:
+def cell_result(status: CellStatus, output: str, background: str) -> str:
     if ending := _CELL_ENDINGS.get(status):
-        return f"{output.rstrip()}\n{ending}".lstrip("\n")
-    return output if output.strip() else "[No output.]"
+        output = f"{output.rstrip()}\n{ending}".lstrip("\n")
+    output = output if output.strip() else "[No output.]"
+    if background.strip():
+        label = "[Background output, from what earlier cells left running:]"
+        return f"{output.rstrip()}\n{label}\n{background}"
+    return output
+
+
+def kernel_restored(
+    snapshot: KernelSnapshotted | None,
+    lost: Mapping[str, str],
+    later_cells: Sequence[int],
+    stale: Sequence[str],
+    refusals: Sequence[str],
+    python: str | None,
+) -> str:
+    lines = ["The kernel was restarted. Background processes and tasks have ended; files are kept."]
+    lines += [f"A newer snapshot was not loaded: {why}." for why in refusals]
+    if snapshot is None:
+        lines.append("All variables and imports are gone, and the workspace is the working folder.")
+    else:
+        lines.append(
+            "Variables, imports, the working directory and os.environ are restored as cell "
+            f"{snapshot.cell} left them{', except as follows' if lost or later_cells else ''}."
+        )
+    if snapshot and python and python.split(".")[:2] != snapshot.python.split(".")[:2]:
+        lines.append(f"That cell ran on Python {snapshot.python}, and this is {python}.")
+    if lost:
+        lines.append(f"Gone: {_listed([f'{name} ({why})' for name, why in lost.items()])}.")
+    if later_cells:
+        cells = _listed([f"cell {cell}" for cell in later_cells])
+        lines.append(f"These finished later, and what they did to variables is undone: {cells}.")
+    if stale:
+        lines.append(f"Back at an older value: {_listed(stale)}.")
+    if snapshot and snapshot.masked:
+        lines.append("Where a value held a provider's key, that is overwritten with asterisks.")
+    return _notice("\n".join(lines))
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = [f"and {len(items) - _MAX_NAMES_TOLD:,} more"] if len(items) > _MAX_NAMES_TOLD else []
+    return ", ".join([*items[:_MAX_NAMES_TOLD], *more])
 
 
 def output_gap(count: int, cell: int) -> str:

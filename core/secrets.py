@@ -69,6 +69,12 @@ class Secrets:
             text = text.replace(value, marker)
         return text
 
+    def masked(self, data: bytes) -> bytes:
+        """`data` with each key overwritten, at the same length."""
+        for value in map(str.encode, self._values):
+            data = data.replace(value, b"*" * len(value))
+        return data
+
     def redact_so_far(self, text: str) -> tuple[str, str]:
         """Of a text that is still arriving: what is safe to show, and the end that must wait."""
         cut = len(text)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from . import calls, cells, conversation, guarding, harness_view, refining
+from . import calls, cells, conversation, guarding, harness_view, refining, snapshots
 from .entries import Scope, scopes_of
 from .events import (
     CallRefused,
@@ -51,6 +51,7 @@ class Session(Value, frozen=True):
     view: harness_view.HarnessView = harness_view.HarnessView()
     refines: refining.Refining = refining.Refining()
     guards: guarding.Guarding = guarding.Guarding()
+    saves: snapshots.Snapshots = snapshots.Snapshots()
 
     @property
     def id(self) -> str:
@@ -88,6 +89,7 @@ def evolve(state: Session, record: Record) -> Session:
         harness_view.evolve(state.view, record),
         refining.evolve(state.refines, record),
         guarding.evolve(state.guards, record),
+        snapshots.evolve(state.saves, record),
     )
 
 
@@ -127,6 +129,10 @@ class StartKernel(Value, frozen=True):
     pass
 
 
+class RestoreKernel(Value, frozen=True):
+    pass
+
+
 class RunCell(Value, frozen=True):
     pass
 
@@ -147,7 +153,16 @@ class FinishRun(Value, frozen=True):
     error: str | None
 
 
-Effect = CallModel | StartKernel | RunCell | AdvanceRefine | RequestRefine | Guard | FinishRun
+Effect = (
+    CallModel
+    | StartKernel
+    | RestoreKernel
+    | RunCell
+    | AdvanceRefine
+    | RequestRefine
+    | Guard
+    | FinishRun
+)
 
 
 def due(state: Session, refine_every: int | None = None) -> Effect | None:
@@ -158,6 +173,9 @@ def due(state: Session, refine_every: int | None = None) -> Effect | None:
         return FinishRun(state.run.error)
     if state.guards.queue:
         return Guard()
+    working = state.talk.awaiting_reply or state.kernel.unanswered
+    if state.run.converse and working and state.saves.to_restore:
+        return RestoreKernel()
     if state.run.converse and state.kernel.unanswered:
         ready = state.kernel.kernel_up or isinstance(cells.next_start(state.kernel), CallRefused)
         return RunCell() if ready else StartKernel()

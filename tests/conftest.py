@@ -2,7 +2,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import refold
 from refold.adapters.providers.builtin import KEY_VARIABLES
@@ -15,6 +15,8 @@ settings.register_profile(
     deadline=None,
     max_examples=60,
     suppress_health_check=list(HealthCheck),
+    # Shrinking a failure of a state machine can take longer than the test may.
+    phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("seeded")
 
@@ -26,7 +28,7 @@ def _isolated(tmp_path, monkeypatch):
         if (
             name in KEY_VARIABLES
             or name.endswith(("_BASE_URL", "_COLOR"))
-            or name == "REFOLD_DEBUG"
+            or name in ("REFOLD_DEBUG", "REFOLD_FORK_SERVER", "XDG_CACHE_HOME")
         ):
             monkeypatch.delenv(name)
     for name in ("user", "work"):

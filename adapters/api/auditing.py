@@ -1,6 +1,7 @@
 """Reads that check the log as they go: events, replay and verification."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -49,13 +50,17 @@ def record_at(home: Home, position: int) -> Record:
     return undamaged(record)
 
 
+def _encoder(home: Home) -> replay.Encode:
+    return partial(encode_as, home.log.get_blob)
+
+
 def request_at(home: Home, position: int) -> RebuiltRequest:
     wanted = record_at(home, position)
     if not isinstance(wanted.fact, ModelRequested):
         raise UsageError(f"event #{position} is a {wanted.header.type}, not a model.requested")
     states = replay.walk(history(home.log, wanted.stream))
     state = next(state for state, record in states if record.position == position)
-    return replay.rebuild(state, position, wanted.fact, encode_as)
+    return replay.rebuild(state, position, wanted.fact, _encoder(home))
 
 
 def replay_of(home: Home, wanted: str) -> Replay:
@@ -71,9 +76,9 @@ def replay_of(home: Home, wanted: str) -> Replay:
             raise no_session from None
         writer = refinement.proposal.session if refinement.actor != "user" else None
         own = history(home.log, home.session(writer).stream) if writer else ()
-        return replay.replay_refinement(refinement, own, harness_records, encode_as)
+        return replay.replay_refinement(refinement, own, harness_records, _encoder(home))
     past = session.fold(session.Session(), inherited(home.log, row.stream))
-    return replay.replay_session(past, home.log.read(row.stream), harness_records, encode_as)
+    return replay.replay_session(past, home.log.read(row.stream), harness_records, _encoder(home))
 
 
 def verify(home: Home, head: str | None) -> Verification:

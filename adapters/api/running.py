@@ -5,11 +5,11 @@ import platform
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, ExitStack
 from datetime import datetime, timedelta
-from pathlib import Path
 
 from ...core import prompts
 from ...core.agent import Agent, Policy, Ports
 from ...core.calls import RetryPolicy
+from ...core.cells import MAX_CELL_SECONDS
 from ...core.disk_changes import DiskChanges
 from ...core.errors import UsageError
 from ...core.events import (
@@ -32,21 +32,26 @@ from ...projections.views import RunResult, event_view
 from ..config.settings import Settings
 from ..diagnostics import Diagnostics
 from ..kernel.ipython import IPythonKernel
+from ..kernel.launcher import Launcher
 from ..providers.credentials import environment_without_keys, known_secrets
 from ..providers.selection import Endpoint
+from ..sandbox.enclosure import Enclosure
+from ..sandbox.places import temp_root
 from ..skills.disk import WorkspaceDisk
 from ..world import timestamp
 from .home import Home
-from .setup import RunOptions, adopted, catalog_for, check_name, guard_endpoint, setup_for
+from .options import RunOptions
+from .setup import adopted, catalog_for, check_name, check_options, guard_endpoint, setup_for
 
 # How long after its start a cell that never finished may have been writing files.
-_LONGEST_CELL = timedelta(hours=24)
+_LONGEST_CELL = timedelta(seconds=MAX_CELL_SECONDS)
 
 
 async def run(
     home: Home, prompt: Say | Refine | None, resumed: SessionRow | None, options: RunOptions
 ) -> RunResult:
     async with AsyncExitStack() as stack:
+        check_options(options)
         catalog = catalog_for(home, options)
         secrets = known_secrets(catalog.models)
         diagnostics = Diagnostics(secrets)
@@ -56,13 +61,15 @@ async def run(
             diagnostics.note("log.appended", position=record.position, type=record.header.type)
             if isinstance(record.fact, RefineRequested) and record.fact.trigger == "command":
                 asked_for.append(record.fact.refinement)
-            if options.on_event:
-                options.on_event(event_view(record))
+            if on_event := options.get("on_event"):
+                on_event(event_view(record))
 
         def connect(endpoint: Endpoint) -> Model:
             from ..providers.transport import HttpModel
 
-            model = HttpModel(endpoint, catalog.settings.timeouts, secrets, diagnostics)
+            model = HttpModel(
+                endpoint, catalog.settings.timeouts, secrets, diagnostics, home.log.get_blob
+            )
             stack.push_async_callback(model.close)
             return model
 
@@ -95,14 +102,19 @@ async def run(
 
         # All that can be wrong with the set-up shows here, before anything is recorded.
         setup = setup_for(home, catalog, options, kept)
-        workspace = Path(setup.workspace)
-        disk = WorkspaceDisk(home.path, workspace, home.log.put_blob, secrets, home.warn)
         model = connect(catalog.endpoint(setup.model, setup.thinking))
         guard = guard_endpoint(catalog)
         guard_model = connect(guard) if guard else model
 
+        home.log.create(home.world)
+        root = resumed.root if resumed else session
+        temp = temp_root(home.log.store_id) / root
+        environment = environment_without_keys(catalog.models, secrets)
+        enclosure = Enclosure(home.path, temp, setup, environment, home.warn)
+        stack.callback(enclosure.close)
+        disk = WorkspaceDisk(home.path, enclosure, home.log.put_blob, secrets, home.warn)
+
         if bench is None:
-            home.log.create(home.world)
             stack.enter_context(home.locks.hold(session))
             bench = Workbench(writer, session)
         with ExitStack() as naming:
@@ -110,19 +122,17 @@ async def run(
                 naming.enter_context(home.locks.naming())
                 check_name(home, setup.name)
             if origin or not resumed:
-                root = resumed.root if resumed else session
                 bench.stage(SessionStarted(session, root, setup, continues=origin))
             elif secrets.recordable(setup) != kept:
                 bench.stage(SessionConfigured(setup))
             changes = DiskChanges(bench, disk)
             bench.do(Recover())
             _render_system(bench, disk.instructions())
-            environment = environment_without_keys(catalog.models, secrets) | {
-                "PWD": setup.workspace
-            }
-            kernel = IPythonKernel(bench.session.stream, workspace, environment, diagnostics)
+            launcher = Launcher(bench.session.stream, enclosure)
+            stack.push_async_callback(launcher.close)
+            kernel = IPythonKernel(launcher, home.log.blobs, secrets, diagnostics)
             stack.push_async_callback(kernel.close)
-            ports = Ports(model, guard_model, kernel, changes, options.on_delta or _ignore)
+            ports = Ports(model, guard_model, kernel, changes, options.get("on_delta") or _ignore)
             agent = Agent(bench, ports, _policy(catalog.settings))
             agent.begin(prompt)
             changes.before_run(lambda: _doubt_until(home))

@@ -1,78 +1,126 @@
 """What a run is set up with: the options given, over what its session already has."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
 
+from ...core.cells import MAX_CELL_SECONDS
 from ...core.errors import UsageError
-from ...core.events import Review, Setup
-from ...core.ports import OnDelta
-from ...projections.views import Event
-from ..config.settings import THINKING_LEVELS, Models, read_models, read_settings
+from ...core.events import Review, Sandbox, SandboxMode, Setup
+from ..config.settings import THINKING_LEVELS, Models, Settings, read_models, read_settings
 from ..config.workspace import project_of, workspace_at
+from ..providers.credentials import environment_without_keys, known_secrets
 from ..providers.selection import Catalog, Endpoint
 from .home import Folder, Home
-
-if TYPE_CHECKING:
-    from ..providers.scripted import ScriptedModel
+from .options import RunOptions
 
 MAX_NAME = 100
+_CHOICES = {
+    "thinking": THINKING_LEVELS,
+    "review": get_args(Review),
+    "sandbox": get_args(SandboxMode),
+    "sandbox_network": ("on", "off"),
+}
+_LISTS = ("rules", "sandbox_write", "sandbox_read", "env")
+_RANGES: dict[str, tuple[float, float]] = {"cell_timeout": (0.001, MAX_CELL_SECONDS)}
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    model: "str | ScriptedModel | None" = None
-    provider: str | None = None
-    thinking: str | None = None
-    cwd: Folder | None = None
-    name: str | None = None
-    append_system_prompt: str | None = None
-    rules: Sequence[str] = ()
-    review: Review | None = None
-    on_event: Callable[[Event], None] | None = None
-    on_delta: OnDelta | None = None
+def check_options(options: RunOptions) -> None:
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"a run has no option {min(unknown)!r}")
+    for name, value in options.items():
+        if name in _CHOICES and value not in (None, *_CHOICES[name]):
+            raise UsageError(f"{name} is one of {', '.join(_CHOICES[name])}")
+        if name in _LISTS and isinstance(value, str | os.PathLike):
+            raise UsageError(f"{name} is a list")
+        if name in _RANGES and value is not None:
+            least, most = _RANGES[name]
+            if not (isinstance(value, int | float) and least <= value <= most):
+                raise UsageError(f"--{name.replace('_', '-')} is from {least:,} to {most:,}")
 
 
 def catalog_for(home: Home, options: RunOptions) -> Catalog:
-    models = read_models(home.path, home.warn)
-    if options.model is not None and not isinstance(options.model, str):
-        scripted = msgspec.convert(options.model.models_json(), Models)
+    models, model = read_models(home.path, home.warn), options.get("model")
+    if model is not None and not isinstance(model, str):
+        scripted = msgspec.convert(model.models_json(), Models)
         models = Models(models.providers | scripted.providers)
     return Catalog(home.path, read_settings(home.path, home.warn), models)
 
 
 def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | None) -> Setup:
     """What was given, over what the session already has."""
-    if options.thinking not in (None, *THINKING_LEVELS):
-        raise UsageError(f"thinking is one of {', '.join(THINKING_LEVELS)}")
-    if options.review not in (None, *get_args(Review)):
-        raise UsageError(f"review is one of {', '.join(get_args(Review))}")
-    if isinstance(options.rules, str):
-        raise UsageError("rules is a list of strings")
-    wanted = options.model if isinstance(options.model, str | None) else options.model.name
-    model = catalog.name_of(wanted, options.provider) if wanted or options.provider else None
+    given, provider = options.get("model"), options.get("provider")
+    wanted = given if isinstance(given, str | None) else given.name
+    model = catalog.name_of(wanted, provider) if wanted or provider else None
     if kept is None:
-        default = model or catalog.name_of(None)
-        kept = Setup("", "", default, thinking=catalog.settings.default_thinking_level)
-    workspace = str(workspace_at(options.cwd or kept.workspace))
-    appended = options.append_system_prompt
-    return Setup(
+        kept = Setup(
+            "",
+            "",
+            model or catalog.name_of(None),
+            thinking=catalog.settings.default_thinking_level,
+            sandbox=default_sandbox(catalog.settings),
+        )
+    workspace = str(workspace_at(options.get("cwd") or kept.workspace))
+    name, appended = options.get("name"), options.get("append_system_prompt")
+    return replace(
+        kept,
         workspace=workspace,
         # A `git init` by the agent must not cut its session off from the project's entries.
         project=kept.project if workspace == kept.workspace else str(project_of(Path(workspace))),
         model=model or kept.model,
-        name=kept.name if options.name is None else options.name,
-        thinking=options.thinking or kept.thinking,
+        name=kept.name if name is None else name,
+        thinking=options.get("thinking") or kept.thinking,
         append_system_prompt=kept.append_system_prompt if appended is None else appended.strip(),
-        rules=tuple(rule.strip() for rule in options.rules if rule.strip()) or kept.rules,
+        rules=tuple(filter(None, map(str.strip, options.get("rules", ())))) or kept.rules,
         # A run that an agent starts has no rules but that agent's, so a person must judge it.
-        review="manual" if home.calling_agent() else options.review or kept.review,
+        review="manual" if home.calling_agent() else options.get("review") or kept.review,
+        sandbox=_sandbox_for(catalog, options, kept.sandbox),
+        cell_timeout=options.get("cell_timeout") or kept.cell_timeout,
     )
+
+
+def default_sandbox(settings: Settings) -> Sandbox:
+    if isinstance(given := settings.sandbox, str):
+        return Sandbox(given)
+    write, read = (
+        _places(paths, f"settings.json: sandbox.{key}", must_exist=False)
+        for key, paths in (("write", given.write), ("read", given.read))
+    )
+    return Sandbox(given.mode, given.network == "on", write, read, tuple(given.env))
+
+
+def _sandbox_for(catalog: Catalog, options: RunOptions, kept: Sandbox) -> Sandbox:
+    network = options.get("sandbox_network")
+    sandbox = Sandbox(
+        mode=options.get("sandbox") or kept.mode,
+        network=kept.network if network is None else network == "on",
+        write=_places(options.get("sandbox_write", ()), "--sandbox-write") or kept.write,
+        read=_places(options.get("sandbox_read", ()), "--sandbox-read") or kept.read,
+        env=tuple(options.get("env", ())) or kept.env,
+    )
+    if sandbox.mode == "off" and not sandbox.network:
+        raise UsageError(
+            "only the sandbox can cut the network; add --sandbox-network on, or a sandbox"
+        )
+    passable = environment_without_keys(catalog.models, known_secrets(catalog.models))
+    for name in options.get("env", ()):
+        if not name or "=" in name:
+            raise UsageError("--env takes the name of a variable; set its value in your shell")
+        if name in os.environ and name not in passable:
+            raise UsageError(f"--env {name}: it holds a provider's key, which no cell may have")
+    return sandbox
+
+
+def _places(paths: Sequence[Folder], source: str, *, must_exist: bool = True) -> tuple[str, ...]:
+    found = tuple(os.path.realpath(os.path.expanduser(path)) for path in paths)
+    for path, place in zip(paths, found, strict=True):
+        if not str(path) or (must_exist and not os.path.exists(place)):
+            raise UsageError(f"{source}: {str(path)!r} doesn't exist; create it first")
+    return found
 
 
 def check_name(home: Home, name: str) -> None:
@@ -85,11 +133,12 @@ def check_name(home: Home, name: str) -> None:
 def adopted(home: Home, catalog: Catalog, options: RunOptions, imported: Setup) -> Setup:
     """An imported session's set-up, with this machine's folder and model where its own are gone."""
     kept = replace(imported, name=None, review="manual" if imported.review == "manual" else "guard")
-    if not options.cwd and not os.path.isdir(kept.workspace):
+    kept = replace(kept, sandbox=default_sandbox(catalog.settings))
+    if not options.get("cwd") and not os.path.isdir(kept.workspace):
         here = workspace_at(None)
         home.warn(f"its workspace {kept.workspace} is not here, so it goes on in {here}")
         kept = replace(kept, workspace=str(here), project=str(project_of(here)))
-    if not options.model and not options.provider:
+    if not options.get("model") and not options.get("provider"):
         try:
             catalog.endpoint(catalog.name_of(kept.model), None)
         except UsageError:

@@ -4,12 +4,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypedDict, Unpack
+from typing import Self, Unpack
 
 from ...core.entries import Kind, Level
 from ...core.errors import RefoldError, UsageError
-from ...core.events import Review
-from ...core.ports import OnDelta
 from ...core.slash import Refine, Say, Undo, read_prompt
 from ...projections import harness_history, views
 from ...projections.integrity import Verification
@@ -28,24 +26,9 @@ from ...projections.views import (
 from ..config.settings import default_home
 from . import auditing, changing, tracing
 from .home import Folder, Home, Moment
-
-if TYPE_CHECKING:
-    from ..providers.scripted import ScriptedModel
+from .options import RunOptions
 
 MAX_PROMPT = 2_000_000
-
-
-class _RunKeywords(TypedDict, total=False):
-    model: "str | ScriptedModel | None"
-    provider: str | None
-    thinking: str | None
-    cwd: Folder | None
-    name: str | None
-    append_system_prompt: str | None
-    rules: Sequence[str]
-    review: Review | None
-    on_event: Callable[[Event], None] | None
-    on_delta: OnDelta | None
 
 
 def open_store(
@@ -84,35 +67,33 @@ class Store:
         prompt: str | None = None,
         *,
         resume: str | None = None,
-        **options: Unpack[_RunKeywords],
+        **options: Unpack[RunOptions],
     ) -> RunResult:
         """Run an agent to the end, as `refold -p` does. With `resume` alone, finish a session.
 
         `on_event` gets each event once it is durable, and `on_delta` the reply as it streams.
         """
         from . import running
-        from .setup import RunOptions
 
         asked, resumed = self._understand(prompt, resume)
         if isinstance(asked, Undo):
             return self._undo(asked, resumed)
-        return running.run_blocking(self._home, asked, resumed, RunOptions(**options))
+        return running.run_blocking(self._home, asked, resumed, options)
 
     async def arun(
         self,
         prompt: str | None = None,
         *,
         resume: str | None = None,
-        **options: Unpack[_RunKeywords],
+        **options: Unpack[RunOptions],
     ) -> RunResult:
         """`run`, for use in an event loop. Cancelling it interrupts the session, resumably."""
         from . import running
-        from .setup import RunOptions
 
         asked, resumed = self._understand(prompt, resume)
         if isinstance(asked, Undo):
             return self._undo(asked, resumed)
-        return await running.run(self._home, asked, resumed, RunOptions(**options))
+        return await running.run(self._home, asked, resumed, options)
 
     def sessions(self) -> list[Session]:
         """Every session, oldest first."""

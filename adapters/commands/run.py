@@ -36,6 +36,18 @@ if TYPE_CHECKING:
     help="The agent's refinements: judged by the guard (default), all held, or checked for form.",
 )
 @click.option(
+    "--cell-timeout", type=float, metavar="SECONDS", help="A cell's time limit. [default: 600]"
+)
+@click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "on", "off"]),
+    help="Run cells in a sandbox: where there is one (default), or refuse to run, or never.",
+)
+@click.option("--sandbox-network", type=click.Choice(["on", "off"]), help="[default: on]")
+@click.option("--sandbox-write", metavar="DIR", multiple=True, help="Let cells write here too.")
+@click.option("--sandbox-read", metavar="DIR", multiple=True, help="Let cells see a hidden place.")
+@click.option("--env", metavar="NAME", multiple=True, help="Let cells have a secret variable.")
+@click.option(
     "--mode", type=click.Choice(["text"]), expose_value=False, help="The form of the output."
 )
 def run(

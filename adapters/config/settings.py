@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
+from ...core.events import SandboxMode
 from .json_files import read_json
 from .text_files import Warn
 
@@ -46,6 +47,14 @@ class HarnessSettings(Section, frozen=True):
     prompt_tokens: Annotated[int, msgspec.Meta(ge=200)] = 4_000
 
 
+class SandboxSettings(Section, frozen=True):
+    mode: SandboxMode = "auto"
+    network: Literal["on", "off"] = "on"
+    write: list[str] = []
+    read: list[str] = []
+    env: list[str] = []
+
+
 class Settings(Section, frozen=True):
     default_provider: str | None = None
     default_model: str | None = None
@@ -55,6 +64,7 @@ class Settings(Section, frozen=True):
     guard: Guard = Guard()
     auto_refine: AutoRefine = AutoRefine()
     harness: HarnessSettings = HarnessSettings()
+    sandbox: SandboxMode | SandboxSettings = "auto"
 
 
 class Cost(Section, frozen=True):

@@ -9,9 +9,9 @@ from .inside.layout import MODULE
 
 
 def enclosing_session(store: str) -> str | None:
-    """The session of `store` whose kernel this process is, or descends from.
+    """The root session in `store` whose kernel this process is, or descends from.
 
-    A supervisor's command line names its stream, and a cell can't unset that as it can a variable.
+    The fork server's command line names the root's stream, which a cell can't unset.
     """
     own = psutil.Process()
     for process in (own, *own.parents()):

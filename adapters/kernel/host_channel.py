@@ -3,6 +3,8 @@
 import asyncio
 import json
 import socket
+import struct
+import sys
 from contextlib import closing, suppress
 from typing import Any
 
@@ -26,8 +28,6 @@ class HostChannel:
         loop = asyncio.get_running_loop()
         # Resolves to the kernel's greeting.
         self.ready: asyncio.Future[dict[str, Any]] = loop.create_future()
-        # Resolves to an error of the host's own, such as a full disk, which must end the run.
-        self.broken: asyncio.Future[Exception] = loop.create_future()
         self._on_call = on_call
         self._server: asyncio.Server | None = None
         self._serving: set[asyncio.Task[None]] = set()
@@ -56,20 +56,23 @@ class HostChannel:
             except (ValueError, RecursionError) as error:
                 answer = HostAnswer(error=f"the host can't read this request: {error}")
             else:
-                answer = await self._answer(request)
+                answer = await self._answer(request, writer)
             writer.write(msgspec.json.encode(answer))
             await writer.drain()
 
-    async def _answer(self, request: _Request) -> HostAnswer:
+    async def _answer(self, request: _Request, writer: asyncio.StreamWriter) -> HostAnswer:
         if request.method == READY and not self.ready.done():
-            self.ready.set_result(request.arguments)
+            self.ready.set_result(request.arguments | _peer(writer.get_extra_info("socket")))
             return HostAnswer()
-        try:
-            return await self._on_call(request.method, request.arguments)
-        except Exception as error:  # noqa: BLE001 - raised again by whoever awaits the cell
-            if not self.broken.done():
-                self.broken.set_result(error)
-            return HostAnswer(error=encodable(str(error)))
+        return await self._on_call(request.method, request.arguments)
+
+
+def _peer(connection: socket.socket) -> dict[str, int]:
+    """The kernel's id as the host knows it. In a sandbox, it knows itself by another."""
+    if sys.platform != "linux":
+        return {}
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return {"pid": struct.unpack("iII", credentials)[0]}
 
 
 def _read_request(line: bytes) -> _Request:

@@ -1,131 +1,222 @@
-"""The kernel port: runs cells in IPython through jupyter_client."""
+"""The kernel port: runs cells in IPython, and keeps and restores what they leave."""
 
 import asyncio
+import socket
 import time
-from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from contextlib import AbstractContextManager
 from typing import Any
 
-from ...core.errors import KernelError
-from ...core.events import KernelStarted
-from ...core.ports import CellResult, OnHostCall
-from ..diagnostics import Diagnostics
-from .host_channel import HostChannel
-from .inside.layout import CONNECTION_FILE
-from .process import KernelProcess
+import msgspec
 
-START_SECONDS = 120
+from ...core.errors import KernelError
+from ...core.events import CellStarted, CellStatus, KernelSnapshotted, KernelStarted
+from ...core.messages import Image
+from ...core.ports import CellResult, KernelListener, Restored
+from ...core.secrets import Secrets
+from ...core.values import Value
+from ..diagnostics import Diagnostics
+from ..sandbox.hints import hints
+from ..store.blobs import Blobs
+from .cell_clock import CellClock, first_of
+from .connection import Connection
+from .images import read_image
+from .inside.layout import MAX_IMAGES
+from .launcher import Launcher
+from .process import KernelProcess
+from .snapshots import Snapshots
+
 # How long a cell gets to clean up after an interrupt, and a kernel to close its files.
 GRACE_SECONDS = 2
+RESTORE_SECONDS = 600
+# For a kernel to say that a snapshot is coming, which it does right after a cell.
+_OFFER_SECONDS = 10
+
+
+class _Reply(Value, frozen=True):
+    status: str = "error"
+    error: str = ""
+    bound: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    lost: dict[str, str] = {}
 
 
 class IPythonKernel:
+    _listener: KernelListener
+
     def __init__(
-        self, stream: str, workspace: Path, environment: Mapping[str, str], diagnostics: Diagnostics
+        self, launcher: Launcher, blobs: Blobs, secrets: Secrets, diagnostics: Diagnostics
     ) -> None:
-        self._workspace = workspace
-        self._spawn = partial(KernelProcess, stream, workspace, environment)
+        self._launcher = launcher
+        self._blobs = blobs
         self._diagnostics = diagnostics
-        self._process: KernelProcess | None = None
-        self._channel: HostChannel | None = None
-        self._client: Any = None
-        self._reply: asyncio.Future[Any] | None = None
+        self._snapshots = Snapshots(blobs, secrets)
+        self._warming: KernelProcess | None = None
+        self._live: Connection | None = None
+        self._python = ""
+        self._cell: CellStarted | None = None
+        self._began, self._clock = 0.0, CellClock()
+        # Resolves when the kernel begins the snapshot that follows its last cell.
+        self._offered: asyncio.Future[None] | None = None
+        self._restoring: tuple[str, ...] = ()
+        self._sending: list[asyncio.Task[None]] = []
 
     @property
     def alive(self) -> bool:
-        return bool(self._client and self._process and not self._process.ended.done())
+        return bool(self._live and self._live.idle and not self._live.process.ended.done())
 
     def warm(self) -> None:
-        if self._process is None:
+        if self._warming is None and self._live is None:
             try:
-                self._process = self._spawn()
+                self._warming = KernelProcess(self._launcher, self._on_connection)
             except OSError as error:
                 # `start` tries again, and reports it, if a cell turns out to be needed.
                 self._diagnostics.note("kernel.not_warmed", error=str(error))
 
-    async def start(self, on_host_call: OnHostCall) -> KernelStarted:
-        if self._channel or (self._process and self._process.ended.done()):
-            await self._discard()
+    async def start(self, listener: KernelListener) -> KernelStarted:
+        self._listener = listener
+        async with self._launcher.starting:
+            warm = self._launcher.warm
+            try:
+                greeting = await self._connect()
+            except KernelError as error:
+                if not warm:
+                    raise
+                self._diagnostics.note("kernel.cold_start", error=str(error))
+                self._launcher.go_cold()
+                greeting = await self._connect()
+        self._python = greeting["python"]
+        sandbox = "bubblewrap" if self._launcher.enclosure.sandboxed else None
+        return KernelStarted(self._python, greeting["pid"], sandbox)
+
+    async def _connect(self) -> dict[str, Any]:
+        await self._disconnect()
         try:
-            process = self._process = self._process or self._spawn()
+            process = self._warming or KernelProcess(self._launcher, self._on_connection)
         except OSError as error:
-            raise KernelError(f"can't start a kernel in {self._workspace}: {error}") from None
-        channel = self._channel = HostChannel(on_host_call)
-        await channel.listen(process.host_socket)
-        # Imported while the kernel starts, and never by a run that needs no cell.
-        from jupyter_client.asynchronous.client import AsyncKernelClient
+            workspace = self._launcher.enclosure.workspace
+            raise KernelError(f"can't start a kernel in {workspace}: {error}") from None
+        self._warming, self._live = None, Connection(process, self._listener.answer)
+        try:
+            return await self._live.open()
+        except BaseException:
+            await self._disconnect()
+            raise
 
-        await _first_of(channel.ready, process.ended, timeout=START_SECONDS)
-        printed = process.output.take().strip()
-        if process.ended.done() or not channel.ready.done():
-            how = process.ended.result() if process.ended.done() else "took too long"
-            await self._discard()
-            raise KernelError(
-                f"the kernel {how} while starting ({printed.rpartition(chr(10))[2]}); "
-                "check that refold's Python can import ipykernel, then resume with -c"
+    async def execute(self, cell: CellStarted, skills: str, limit: float) -> CellResult:
+        live = self._live
+        assert live is not None
+        self._cell, self._began, self._clock = cell, time.monotonic(), CellClock()
+        self._offered = asyncio.get_running_loop().create_future()
+        reply = live.send(cell.code, cell=cell.cell, skills=skills)
+        if not await self._clock.wait(limit, reply, live.process.ended):
+            return await self.interrupt("timeout")
+        return self._result(live)
+
+    async def interrupt(self, status: CellStatus = "interrupted") -> CellResult:
+        live = self._live
+        assert live is not None
+        assert live.reply is not None
+        ended = live.process.ended
+        if not live.reply.done():
+            await first_of(live.process.interrupt(), ended, seconds=GRACE_SECONDS)
+            await first_of(live.reply, ended, seconds=GRACE_SECONDS)
+        if not live.reply.done():
+            live.process.kill()
+            await first_of(ended, seconds=GRACE_SECONDS)
+        return self._result(live, status)
+
+    def clock_stopped(self) -> AbstractContextManager[None]:
+        return self._clock.stopped()
+
+    def _result(self, live: Connection, status: CellStatus | None = None) -> CellResult:
+        reply = _read(live)
+        output, background = live.process.take_output()
+        if reply is None:
+            self._offered = None
+            ending = "didn't stop, and was killed" if status else live.process.ended.result()
+            output, reply = f"{output.rstrip()}\nThe kernel {ending}.".lstrip(), _Reply("died")
+        images = []
+        for encoded in reply.images[:MAX_IMAGES]:
+            try:
+                media_type, data = read_image(encoded)
+            except ValueError as why:
+                output += f"[An image is not shown: {why}.]\n"
+            else:
+                images.append(Image(media_type, self._blobs.put(data)))
+        if told := hints(self._launcher.enclosure, self._cell.code if self._cell else "", output):
+            output = f"{output.rstrip()}{told}\n".lstrip("\n")
+        by_reply: dict[str, CellStatus] = {"ok": "ok", "died": "died"}
+        return CellResult(
+            status=status or by_reply.get(reply.status, "error"),
+            output=output + reply.error,
+            seconds=round(time.monotonic() - self._began, 4),
+            background=background,
+            bound=reply.bound,
+            images=tuple(images),
+        )
+
+    async def restore(self, snapshot: KernelSnapshotted, skills: str) -> Restored:
+        live = self._live
+        assert live is not None
+        self._restoring, self._sending = snapshot.chunks, []
+        ended = live.process.ended
+        try:
+            await first_of(
+                live.send("", restore=True, skills=skills), ended, seconds=RESTORE_SECONDS
             )
-        self._client = AsyncKernelClient()
-        self._client.load_connection_file(str(process.folder / CONNECTION_FILE))
-        self._client.start_channels(iopub=False, stdin=False, hb=False, control=False)
-        self._diagnostics.note("kernel.ready", printed=printed, **channel.ready.result())
-        return KernelStarted(**channel.ready.result())
+        finally:
+            self._restoring = ()
+            if not live.idle:
+                live.process.kill()
+        faults = [f for f in await asyncio.gather(*self._sending, return_exceptions=True) if f]
+        live.process.take_output()
+        reply = _read(live)
+        if reply and reply.status == "ok":
+            return Restored(reply.names, reply.lost)
+        if reply is None:
+            return Restored(error=f"the kernel {ended.result() if ended.done() else 'hung'}")
+        return Restored(error=str(faults[0]) if faults else reply.error)
 
-    async def execute(self, cell: int, code: str, skills: str) -> CellResult:
-        process, channel = self._process, self._channel
-        assert process is not None
-        assert channel is not None
-        began = time.monotonic()
-        reply = self._send(code, metadata={"cell": cell, "skills": skills})
-        await _first_of(reply, process.ended, channel.broken)
-        if channel.broken.done():
-            raise channel.broken.result()
-        output, seconds = process.output.take(), round(time.monotonic() - began, 4)
-        if reply.done():
-            succeeded = reply.result()["content"]["status"] == "ok"
-            return CellResult("ok" if succeeded else "error", output, seconds)
-        ending = process.ended.result()
-        await self._discard()
-        return CellResult("died", f"{output.rstrip()}\nThe kernel {ending}.".lstrip(), seconds)
+    async def save(self, *, large_too: bool) -> None:
+        if self._live and self._offered and not self._offered.done():
+            await first_of(self._offered, self._live.process.ended, seconds=_OFFER_SECONDS)
+            self._live.process.take_handovers()
+        await self._snapshots.settle(large_too=large_too)
 
-    async def interrupt(self) -> CellResult:
-        if self._process is None or self._reply is None:
-            return CellResult("interrupted", "")
-        self._process.interrupt()
-        await _first_of(self._reply, self._process.ended, timeout=GRACE_SECONDS)
-        return CellResult("interrupted", self._process.output.take())
+    def _on_connection(self, purpose: str, connection: socket.socket) -> None:
+        if purpose == "restore" and self._restoring:
+            sending = self._snapshots.send(self._restoring, connection)
+            self._sending.append(asyncio.create_task(sending))
+        elif self._cell and self._offered and not self._offered.done():
+            self._offered.set_result(None)
+            large = purpose == "large snapshot"
+            self._snapshots.offer(self._cell.cell, self._python, large, connection, self._listener)
+        else:
+            connection.close()
 
     async def close(self) -> None:
         try:
-            if self._process and self.alive and self._reply and self._reply.done():
-                self._send("", metadata={"finish": True})
-                await _first_of(self._process.ended, timeout=GRACE_SECONDS)
+            await self._snapshots.close()
+            if self._live and self.alive and self._live.reply:
+                self._live.send("", finish=True)
+                await first_of(self._live.process.ended, seconds=GRACE_SECONDS)
         finally:
-            await self._discard()
+            warming, self._warming = self._warming, None
+            if warming:
+                await warming.stop(wait=False)
+            await self._disconnect()
 
-    def _send(self, code: str, metadata: dict[str, object]) -> asyncio.Future[Any]:
-        content = {"code": code, "silent": False, "allow_stdin": False, "stop_on_error": False}
-        message = self._client.session.msg("execute_request", content, metadata=metadata)
-        self._client.shell_channel.send(message)
-        reply = self._reply = asyncio.create_task(self._client.get_shell_msg())
-        return reply
-
-    async def _discard(self) -> None:
-        process, channel, client, reply = self._process, self._channel, self._client, self._reply
-        self._process = self._channel = self._client = self._reply = None
-        try:
-            if reply:
-                reply.cancel()
-                await asyncio.gather(reply, return_exceptions=True)
-            if client:
-                client.shell_channel.close()
-                client.context.destroy(linger=0)
-            if channel:
-                await channel.close()
-        finally:
-            if process:
-                await process.stop()
+    async def _disconnect(self) -> None:
+        live, self._live, self._offered = self._live, None, None
+        if live:
+            await live.close()
 
 
-async def _first_of(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:  # noqa: ASYNC109
-    await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+def _read(live: Connection) -> _Reply | None:
+    if live.reply is None or not live.reply.done():
+        return None
+    try:
+        return msgspec.convert(live.reply.result()["content"], _Reply)
+    except ValueError as error:
+        return _Reply(error=f"The kernel's reply can't be read: {error}")

@@ -4,49 +4,88 @@ import asyncio
 import os
 
 MAX_OUTPUT_BYTES = 16_000_000
-_HALF = MAX_OUTPUT_BYTES // 2
+MAX_BACKGROUND_BYTES = 4_000
 _CHUNK = 1 << 16
 # More than a pipe holds, yet a bound, because a background process may print without end.
 _MAX_DRAIN_READS = 32
 
 
-class Output:
-    """Reads the one pipe behind the kernel's stdout and stderr."""
+class Capture:
+    """The head and the tail of what it is given."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, limit: int = MAX_OUTPUT_BYTES) -> None:
+        self._half = limit // 2
         self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
-        os.set_blocking(descriptor, False)
-        self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(descriptor, self._read)
+
+    def add(self, data: bytes) -> None:
+        room = self._half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        excess = max(0, len(self._tail) - self._half)
+        self._dropped += excess
+        del self._tail[:excess]
 
     def take(self) -> str:
-        """All that was printed since the last call."""
-        for _ in range(_MAX_DRAIN_READS):
-            if not self._read():
-                break
-        self._trim()
         gap = f"\n[{self._dropped:,} bytes were not kept]\n".encode() if self._dropped else b""
         text = (self._head + gap + self._tail).decode(errors="backslashreplace")
         self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
         return text
 
+
+class Pipe:
+    """Reads a descriptor into a capture, and closes it once nobody can write to it."""
+
+    def __init__(self, descriptor: int, into: Capture) -> None:
+        self.into = into
+        self._descriptor = descriptor
+        self._loop = asyncio.get_running_loop()
+        self.closed: asyncio.Future[None] = self._loop.create_future()
+        os.set_blocking(descriptor, False)
+        self._loop.add_reader(descriptor, self._read)
+
+    def drain(self) -> None:
+        for _ in range(_MAX_DRAIN_READS):
+            if self.closed.done() or not self._read():
+                break
+
     def close(self) -> None:
-        self._loop.remove_reader(self._descriptor)
-        os.close(self._descriptor)
+        if not self.closed.done():
+            self.closed.set_result(None)
+            self._loop.remove_reader(self._descriptor)
+            os.close(self._descriptor)
 
     def _read(self) -> bool:
         try:
             chunk = os.read(self._descriptor, _CHUNK)
         except BlockingIOError:
             return False
-        if not chunk:
-            self._loop.remove_reader(self._descriptor)
-        (self._head if len(self._head) < _HALF else self._tail).extend(chunk)
-        self._trim()
+        except OSError:
+            chunk = b""
+        if chunk:
+            self.into.add(chunk)
+        else:
+            self.close()
         return bool(chunk)
 
-    def _trim(self) -> None:
-        excess = max(0, len(self._tail) - _HALF)
-        self._dropped += excess
-        del self._tail[:excess]
+
+class Output:
+    """A kernel's pipes. That of the running cell is its output, and all others are background."""
+
+    def __init__(self, first: int) -> None:
+        self._cell, self._background = Capture(), Capture(MAX_BACKGROUND_BYTES)
+        self._pipes = [Pipe(first, self._background)]
+
+    def add_cell(self, descriptor: int) -> None:
+        self._pipes.append(Pipe(descriptor, self._cell))
+
+    def take(self) -> tuple[str, str]:
+        """What the cell printed, and what the background has since the last call."""
+        for pipe in self._pipes:
+            pipe.drain()
+            pipe.into = self._background
+        self._pipes = [pipe for pipe in self._pipes if not pipe.closed.done()]
+        return self._cell.take(), self._background.take()
+
+    def close(self) -> None:
+        for pipe in self._pipes:
+            pipe.close()

@@ -4,91 +4,117 @@ import asyncio
 import json
 import os
 import shutil
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from .inside.layout import CONNECTION_FILE, HOST_SOCKET, MODULE
+from .inside.layout import CONNECTION_FILE, HOST_SOCKET, INTERRUPT, INTERRUPTED, KILL
+from .launcher import Launcher
 from .output import Output
 
-# A socket's path has room for about 100 bytes.
-_MAX_TEMP_PATH = 60
 _STOP_SECONDS = 5
 _CHANNELS = ("shell", "iopub", "stdin", "control", "hb")
 
+OnConnection = Callable[[str, socket.socket], None]
+
 
 class KernelProcess:
-    def __init__(self, stream: str, workspace: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, launcher: Launcher, on_connection: OnConnection) -> None:
         self._loop = asyncio.get_running_loop()
-        # Resolves to how the kernel ended, once it and all its descendants have.
+        self._on_connection = on_connection
+        # Resolves to how the kernel ended.
         self.ended: asyncio.Future[str] = self._loop.create_future()
+        self._all_ended: asyncio.Future[None] = self._loop.create_future()
+        self._interrupted: asyncio.Future[None] = self._loop.create_future()
+        enclosure = launcher.enclosure
         with ExitStack() as undo, ExitStack() as childs_ends:
-            self.folder = _private_folder()
+            self.folder = Path(tempfile.mkdtemp(prefix="k", dir=enclosure.folder))
             undo.callback(shutil.rmtree, self.folder, ignore_errors=True)
-            _write_connection_file(self.folder)
+            self.connection = _write_connection_file(self.folder)
             self.host_socket = undo.enter_context(socket.socket(socket.AF_UNIX))
             self.host_socket.bind(str(self.folder / HOST_SOCKET))
-            self.host_socket.listen()
-            self._lifeline, their_lifeline = socket.socketpair()
-            undo.enter_context(self._lifeline)
-            childs_ends.enter_context(their_lifeline)
+            self.host_socket.listen(socket.SOMAXCONN)
+            self._lifeline, lifeline = socket.socketpair()
+            self._handover, handover = socket.socketpair(type=socket.SOCK_DGRAM)
+            for ours, theirs in ((self._lifeline, lifeline), (self._handover, handover)):
+                undo.enter_context(ours).setblocking(False)
+                childs_ends.enter_context(theirs)
             reading, writing = os.pipe()
             childs_ends.callback(os.close, writing)
-            self.output = Output(reading)
-            undo.callback(self.output.close)
-            # -P keeps the workspace's own modules from shadowing the kernel's while it starts.
-            self._supervisor = subprocess.Popen(
-                [sys.executable, "-P", "-m", str(MODULE), stream, str(self.folder)],
-                cwd=workspace,
-                env=environment,
-                stdin=their_lifeline.fileno(),
-                stdout=writing,
-                stderr=writing,
-                start_new_session=True,
-            )
+            self._output = Output(reading)
+            undo.callback(self._output.close)
+            order = {
+                "folder": str(self.folder),
+                "workspace": str(enclosure.workspace),
+                "python": str(enclosure.packages.python),
+                "site": str(enclosure.packages.site),
+            }
+            self.server = launcher.launch(order, [lifeline.fileno(), writing, handover.fileno()])
             self._release = undo.pop_all()
         self._loop.add_reader(self._lifeline, self._on_report)
+        self._loop.add_reader(self._handover, self.take_handovers)
 
-    def interrupt(self) -> None:
-        self._signal(signal.SIGINT)
+    def take_output(self) -> tuple[str, str]:
+        self.take_handovers()
+        return self._output.take()
 
-    async def stop(self) -> None:
+    def take_handovers(self) -> None:
+        with suppress(OSError):
+            while True:
+                purpose, descriptors, _, _ = socket.recv_fds(self._handover, 64, 1)
+                for descriptor in descriptors:
+                    os.set_inheritable(descriptor, False)
+                    if purpose == b"output":
+                        self._output.add_cell(descriptor)
+                    else:
+                        connection = socket.socket(fileno=descriptor)
+                        self._on_connection(purpose.decode(errors="replace"), connection)
+
+    def interrupt(self) -> asyncio.Future[None]:
+        """Resolves once the running cell has been signalled, and its subprocesses are gone."""
+        self._interrupted = self._loop.create_future()
+        self._order(INTERRUPT)
+        return self._interrupted
+
+    def kill(self) -> None:
+        self._order(KILL)
+
+    async def stop(self, *, wait: bool = True) -> None:
         """End every process, and free all that they used."""
         try:
             with suppress(OSError):
                 self._lifeline.shutdown(socket.SHUT_WR)
-            await asyncio.wait([self.ended], timeout=_STOP_SECONDS)
+            if wait:
+                await asyncio.wait([self._all_ended], timeout=_STOP_SECONDS)
         finally:
-            # The supervisor is not reaped yet, so its id still names our group and no other.
-            self._signal(signal.SIGKILL)
-            self._supervisor.wait()
             self._loop.remove_reader(self._lifeline)
+            self._loop.remove_reader(self._handover)
             self._release.close()
 
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._supervisor.pid, number)
+    def _order(self, order: bytes) -> None:
+        with suppress(OSError):
+            self._lifeline.send(order)
 
     def _on_report(self) -> None:
-        self._loop.remove_reader(self._lifeline)
         report = b""
         with suppress(OSError):
-            report = self._lifeline.recv(256)
-        self.ended.set_result(report.decode() or "was killed")
+            report = self._lifeline.recv(4096)
+        if not report:
+            self._loop.remove_reader(self._lifeline)
+            self._all_ended.set_result(None)
+        for line in report.decode(errors="replace").splitlines() or ["was killed"]:
+            if line == INTERRUPTED and not self._interrupted.done():
+                self._interrupted.set_result(None)
+            elif line != INTERRUPTED and not self.ended.done():
+                self.ended.set_result(line)
 
 
-def _private_folder() -> Path:
-    temp = tempfile.gettempdir()
-    parent = temp if len(os.fsencode(temp)) <= _MAX_TEMP_PATH else "/tmp"
-    return Path(tempfile.mkdtemp(prefix="refold-", dir=parent))
-
-
-def _write_connection_file(folder: Path) -> None:
+def _write_connection_file(folder: Path) -> dict[str, str | int]:
     ports = {f"{channel}_port": number for number, channel in enumerate(_CHANNELS, start=1)}
-    connection = {"transport": "ipc", "ip": str(folder / "k"), "key": os.urandom(16).hex(), **ports}
-    (folder / CONNECTION_FILE).write_text(json.dumps(connection))
+    place = {"transport": "ipc", "ip": str(folder / "k"), "key": os.urandom(16).hex()}
+    connection: dict[str, str | int] = {**place, **ports}
+    with (folder / CONNECTION_FILE).open("x") as file:
+        json.dump(connection, file)
+    return connection

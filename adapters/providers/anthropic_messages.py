@@ -65,7 +65,15 @@ def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
 def _blocks(message: Message) -> list[dict[str, Any]]:
     text = text_of(message.parts)
     if message.role == "tool":
-        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": text}
+        images = [
+            {
+                "type": "image",
+                "source": {"type": "base64", "media_type": image.media_type, "data": image.data},
+            }
+            for image in message.images
+        ]
+        content = [{"type": "text", "text": text}, *images] if images else text
+        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
         return [result | {"is_error": True} if message.is_error else dict(result)]
     if not text.strip() and not calls_of(message.parts):
         return []

@@ -2,17 +2,23 @@
 
 import msgspec
 
+from ...core.diffs import ReadBlob
 from ...core.messages import ModelChoice, Request
 from . import anthropic_messages, openai_completions
+from .images import with_images
 
 APIS = {api.name: api for api in (openai_completions.API, anthropic_messages.API)}
 
 
-def body_of(model: ModelChoice, request: Request) -> bytes:
-    return msgspec.json.encode(APIS[model.api].encode(model, request))
+def body_of(model: ModelChoice, request: Request, read_blob: ReadBlob) -> bytes:
+    return msgspec.json.encode(
+        APIS[model.api].encode(model, with_images(model, request, read_blob))
+    )
 
 
-def encode_as(encoder: str, model: ModelChoice, request: Request) -> bytes | None:
+def encode_as(
+    read_blob: ReadBlob, encoder: str, model: ModelChoice, request: Request
+) -> bytes | None:
     """The body that `encoder` made, or None if that version of it is gone."""
     api = APIS.get(model.api)
-    return body_of(model, request) if api and api.encoder == encoder else None
+    return body_of(model, request, read_blob) if api and api.encoder == encoder else None

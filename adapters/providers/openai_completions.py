@@ -1,7 +1,9 @@
 """OpenAI's Chat Completions API, which most hosted and local servers also speak."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from ...core.messages import (
@@ -51,8 +53,20 @@ def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
             for t in request.tools
         ]
     system = {"role": "system", "content": "\n\n".join(request.system)}
-    body["messages"] = [system, *filter(None, map(_message, portable_messages(model, request)))]
+    body["messages"] = [system, *_messages(portable_messages(model, request))]
     return body
+
+
+def _messages(messages: Iterable[Message]) -> Iterator[dict[str, Any]]:
+    """A tool's result can't hold an image here, so images follow the last result of a reply."""
+    for _, group in groupby(messages, lambda message: message.role):
+        run = list(group)
+        yield from filter(None, map(_message, run))
+        urls = [f"data:{i.media_type};base64,{i.data}" for message in run for i in message.images]
+        if urls:
+            images = ({"type": "image_url", "image_url": {"url": url}} for url in urls)
+            label = {"type": "text", "text": "The images that these cells displayed:"}
+            yield {"role": "user", "content": [label, *images]}
 
 
 def _message(message: Message) -> dict[str, Any] | None:

@@ -160,6 +160,9 @@ class Catalog:
             own = {k: v for k, v in msgspec.structs.asdict(model.compat).items() if v is not None}
             compat = msgspec.structs.replace(provider.compat, **own)
             settings = _completions_settings(compat, level, urlsplit(url).hostname)
+        # The built-in providers' current models all take images.
+        if "image" in model.input if model.input else builtin and not provider.base_url:
+            settings["images"] = True
         if bad := next((n for n in provider.headers if not _HEADER_NAME.fullmatch(n)), None):
             raise UsageError(f"{where}.headers: {bad!r} is not a header's name")
         if bad := next((n for n in provider.headers if n.lower() in _FRAMING_HEADERS), None):

@@ -15,6 +15,7 @@ from httpx_sse import EventSource
 from msgspec.structs import replace
 
 from ... import __version__
+from ...core.diffs import ReadBlob
 from ...core.errors import UsageError
 from ...core.messages import Failure, ModelChoice, Purpose, Reply, Request, ToolCall
 from ...core.ports import OnDelta, Wire
@@ -40,8 +41,14 @@ class _TooLargeError(Exception):
 
 class HttpModel:
     def __init__(
-        self, endpoint: Endpoint, timeouts: Timeouts, secrets: Secrets, diagnostics: Diagnostics
+        self,
+        endpoint: Endpoint,
+        timeouts: Timeouts,
+        secrets: Secrets,
+        diagnostics: Diagnostics,
+        read_blob: ReadBlob,
     ) -> None:
+        self._read_blob = read_blob
         self._endpoint = endpoint
         self._api = APIS[endpoint.choice.api]
         self._timeouts = timeouts
@@ -69,7 +76,7 @@ class HttpModel:
         return self._endpoint.choice
 
     def encode(self, request: Request) -> Wire:
-        return Wire(self._api.encoder, body_of(self.choice, request))
+        return Wire(self._api.encoder, body_of(self.choice, request, self._read_blob))
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -10,6 +10,7 @@ from ...core.ports import FoundSkill
 from ...core.secrets import Secrets
 from ..config.text_files import Warn
 from ..config.workspace import folders_inward, instruction_paths, read_instructions
+from ..sandbox.enclosure import Enclosure
 from .folders import SkillFolders
 
 
@@ -19,26 +20,26 @@ class WorkspaceDisk:
     def __init__(
         self,
         home: Path,
-        workspace: Path,
+        enclosure: Enclosure,
         put_blob: Callable[[bytes], str],
         secrets: Secrets,
         warn: Warn,
     ) -> None:
-        self._warn = warn
+        workspace, self._smuggles, self._warn = enclosure.workspace, enclosure.smuggles, warn
         self._paths = instruction_paths(home, workspace)
         self._stamps = self._current_stamps()
-        self._instructions = read_instructions(self._paths, warn)
+        self._instructions = self._read_instructions()
         roots: dict[Path, Level] = {
             f / ".agents/skills": "project" for f in reversed(folders_inward(workspace))
         }
         roots |= {home / "skills": "global", Path(os.path.expanduser("~/.agents/skills")): "global"}
-        self._folders = SkillFolders(roots, put_blob, secrets, warn)
+        self._folders = SkillFolders(roots, put_blob, secrets, warn, self._smuggles)
 
     def instructions(self) -> Mapping[str, str]:
         if (stamps := self._current_stamps()) != self._stamps:
             self._stamps = stamps
             try:
-                self._instructions = read_instructions(self._paths, self._warn)
+                self._instructions = self._read_instructions()
             except UsageError as error:
                 self._warn(str(error))
         return self._instructions
@@ -48,6 +49,12 @@ class WorkspaceDisk:
 
     def searches(self, folder: str) -> bool:
         return self._folders.searches(folder)
+
+    def _read_instructions(self) -> dict[str, str]:
+        smuggled = list(filter(self._smuggles, self._paths))
+        for path in smuggled:
+            self._warn(f"{path} is ignored: it links to a place that the sandbox hides")
+        return read_instructions([path for path in self._paths if path not in smuggled], self._warn)
 
     def _current_stamps(self) -> list[tuple[int, int] | None]:
         return list(map(_stamp, self._paths))

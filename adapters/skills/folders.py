@@ -41,9 +41,11 @@ class SkillFolders:
         put_blob: Callable[[bytes], str],
         secrets: Secrets,
         warn: Warn,
+        smuggles: Callable[[Path], bool] = lambda _: False,
     ) -> None:
         """Of two skills with one name and level, that of the earlier root counts."""
         self._roots = roots
+        self._smuggles = smuggles
         self._put_blob = put_blob
         self._secrets = secrets
         self._warn = warn
@@ -69,6 +71,8 @@ class SkillFolders:
             listing = _listing(folder)
             if folder in self._read and self._read[folder][0] == listing:
                 return self._read[folder][1]
+            if self._smuggles(folder / SKILL_FILE):
+                raise ValueError("it links to a place that the sandbox hides")
             edit = self._edit(folder, listing)
         except (OSError, ValueError, SyntaxError, RecursionError, UsageError) as error:
             self._warn_once(f"the skill in {folder} is ignored: {error}")

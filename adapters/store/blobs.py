@@ -1,13 +1,17 @@
 """Large values, compressed, each in a file named by the SHA-256 of its content."""
 
+import fcntl
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import zstandard
 
 from ...core.records import damaged_log
 from ...core.values import sha256
-from .files import storage_error, sync, write_atomically
+from .files import make_folder, storage_error, sync, write_atomically
 
 _BLOB_ID = re.compile(r"[0-9a-f]{64}")
 
@@ -45,6 +49,17 @@ class Blobs:
         except _BlobFaultError as fault:
             return str(fault)
         return None
+
+    @contextmanager
+    def in_use(self, *, alone: bool = False) -> Iterator[None]:
+        """Held from a chunk's `put` until its event is durable, and alone to drop chunks."""
+        make_folder(self._folder)
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            yield
+        finally:
+            os.close(descriptor)
 
     def _load(self, blob: str) -> bytes:
         if not _BLOB_ID.fullmatch(blob):

@@ -11,6 +11,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 from hypothesis import settings
@@ -27,7 +28,7 @@ from refold.core.calls import RetryPolicy
 from refold.core.disk_changes import DiskChanges
 from refold.core.journal import Writer
 from refold.core.messages import Failure, ModelChoice, Reply, Text, ToolCall, calls_of
-from refold.core.ports import CellResult, Wire
+from refold.core.ports import CellResult, Restored, Wire
 from refold.core.secrets import Secrets
 from refold.core.slash import Refine, Say
 from refold.core.workbench import Workbench
@@ -65,7 +66,7 @@ class ListedModel:
 
     def encode(self, request):
         assert_calls_are_answered(request.messages)
-        return Wire(APIS[self.choice.api].encoder, body_of(self.choice, request))
+        return Wire(APIS[self.choice.api].encoder, body_of(self.choice, request, bytes))
 
     async def send(self, body, purpose, on_delta):
         if purpose == "guard":
@@ -91,25 +92,45 @@ class ListedModel:
 
 
 class CountingKernel:
-    def __init__(self, ran):
-        self.ran, self.alive = ran, False
+    def __init__(self, ran, put_blob):
+        self.ran, self.put_blob, self.alive = ran, put_blob, False
 
     def warm(self):
         pass
 
-    async def start(self, on_host_call):
-        self.alive, self.call_host = True, on_host_call
+    clock_stopped = nullcontext
+
+    async def start(self, listener):
+        self.alive, self.listener = True, listener
         return events.KernelStarted("3", 1)
 
-    async def execute(self, cell, code, skills):
+    async def execute(self, cell, skills, limit):
         assert self.alive
+        code = cell.code
         self.ran[code] += 1
         kind = code.split()[0]
         if kind == "write":
             edit = {"action": "create", "kind": "memory", "id": "", "title": code, "content": code}
-            await self.call_host("harness.write", {"edit": edit})
+            await self.listener.answer("harness.write", {"edit": edit})
+            await asyncio.sleep(0)
         self.alive = kind != "died"
+        self.unsaved = cell.cell if self.alive else None
         return CellResult("ok" if kind == "write" else kind, code)
+
+    async def interrupt(self):
+        raise CrashError
+
+    async def save(self, large_too):
+        if cell := vars(self).pop("unsaved", None):
+            chunks = (self.put_blob(b"namespace"),)
+            self.listener.note(events.KernelSnapshotted(cell, chunks, 1, 1, {}, "3"))
+
+    async def restore(self, snapshot, skills):
+        assert self.alive
+        return Restored(error="every third is bad" if snapshot.cell % 3 == 0 else None)
+
+    async def close(self):
+        self.alive = False
 
 
 class EmptyDisk:
@@ -159,7 +180,9 @@ class CrashingSession(RuleBasedStateMachine):
         self.model.replies, self.log.events_left = list(replies), crash_after
         bench = self.bench()
         disk = DiskChanges(bench, EmptyDisk())
-        ports = Ports(self.model, self.model, CountingKernel(self.ran), disk, print)
+        ports = Ports(
+            self.model, self.model, CountingKernel(self.ran, self.log.put_blob), disk, print
+        )
         agent = Agent(bench, ports, Policy(RetryPolicy(2, 0)))
         try:
             bench.do(session.Recover())

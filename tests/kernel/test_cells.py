@@ -5,22 +5,8 @@ import json
 import pytest
 
 from refold import ScriptedReply
-from support.cli import eventually, is_gone
+from support.cli import eventually, is_gone, processes_in
 from support.scripts import cells, data, raw_call, results
-
-
-@pytest.fixture
-def run(store, script):
-    """Runs each cell in a turn of its own, and returns what the model was told of each."""
-
-    def run_cells(*codes):
-        model = script(*map(cells, codes), "done")
-        result = store.run("work")
-        assert result.answer == "done"
-        assert store.replay(result.session).divergence is None
-        return results(model.requests[-1])
-
-    return run_cells
 
 
 def test_state_persists_and_await_works_at_the_top_level(run):
@@ -53,7 +39,7 @@ def test_tracebacks_are_plain_text(run):
 def test_bash(run, work):
     assert run(
         "%%bash\npwd; echo err >&2; echo out",
-        "\n%%bash\ncat\necho the script was not eaten $#\nexit 3",
+        "\n# A comment.\n%%bash\ncat\necho the script was not eaten $#\nexit 3",
         "%%bash\nsleep 600 &\necho returned",
         "word = 'hi'\n!echo {word}",
     ) == [
@@ -109,6 +95,10 @@ def test_a_cell_cannot_wedge_or_end_the_kernel_by_accident(run):
         "exit()",
         "sys.stdout.close()",
         "sys.stdout = None",
+        "import os; os.close(1)",
+        "os.fdopen(sys.stdout.fileno(), 'w').close(); os.close(2)",
+        "import io; sys.stdout = io.TextIOWrapper(sys.stdout.buffer)",
+        "sys.stdout = sys.stderr = io.StringIO()",
         "raise KeyboardInterrupt",
         "import asyncio\nawait asyncio.sleep(0)\nraise asyncio.CancelledError",
         "await asyncio.sleep(0)\nsys.exit(2)",
@@ -117,7 +107,7 @@ def test_a_cell_cannot_wedge_or_end_the_kernel_by_accident(run):
         "print(x, rlm.harness.list())",
     )
 
-    assert "StdinNotImplementedError" in asked
+    assert "nobody can type here" in asked
     assert last == "7 []\n"
 
 
@@ -141,16 +131,19 @@ def test_the_workspace_is_importable_and_cannot_shadow_the_kernel(run, work):
     assert run("import core; core.mine") == ["True\n"]
 
 
-def test_a_run_flushes_open_files_and_leaves_no_process_behind(run, work, store):
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_a_run_flushes_open_files_and_leaves_no_process_behind(run, work, store, sandbox):
     _, started = run(
         "f = open('unclosed', 'w'); _ = f.write('kept')",
         "from subprocess import Popen\n"
-        "[Popen(['sleep', '600'], start_new_session=detach).pid for detach in (0, 1)]",
+        "[Popen(['sleep', '600'], start_new_session=detach).poll() for detach in (0, 1)]",
+        sandbox=sandbox,
     )
 
     assert (work / "unclosed").read_text() == "kept"
-    pids = [*json.loads(started), data(store, "kernel.started")[0]["pid"]]
-    assert eventually(lambda: all(map(is_gone, pids)))
+    assert started == "[None, None]\n"
+    assert eventually(lambda: not processes_in(work))
+    assert is_gone(data(store, "kernel.started")[0]["pid"])
 
 
 def test_a_kernel_that_cannot_start_fails_the_run_resumably(store, script, monkeypatch, tmp_path):

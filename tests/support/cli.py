@@ -1,6 +1,7 @@
 """The real `refold` command, in a process of its own."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -59,6 +60,12 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return found
+
+
+def processes_in(folder):
+    """Other processes that work there. A sandbox has its own ids, so a cell can't tell us them."""
+    found = psutil.process_iter(["cwd"])
+    return [p for p in found if p.info["cwd"] == str(folder) and p.pid != os.getpid()]
 
 
 def is_gone(pid):

@@ -1,14 +1,12 @@
 import sys
-from pathlib import Path
 
-from .supervisor import fork_supervised
+from .fork_server import fork_kernels
 
-# The session's stream is there for other processes to read.
-_, _stream, _folder = sys.argv
+# The root session's stream is there for other processes to read.
+_, _stream, _start = sys.argv
 del sys.argv[1:]
-folder = Path(_folder)
-fork_supervised(folder)
+order, handover = fork_kernels(preload=_start == "warm")
 
-from .app import serve  # noqa: E402 - after the fork, so that the supervisor stays small
+from .app import serve  # noqa: E402 - in a cold start, each kernel imports this for itself
 
-serve(folder)
+serve(order, handover)

@@ -1,6 +1,7 @@
 """Requests from a cell to the host. Each has its own connection, so threads and forks are safe."""
 
 import json
+import os
 import socket
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ class HostError(ValueError):
 
 
 class Host:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, handover: socket.socket) -> None:
         self._address = str(folder / HOST_SOCKET)
+        self._handover = handover
 
     def call(self, method: str, **arguments: Any) -> Any:
         request = json.dumps({"method": method, "arguments": arguments}, allow_nan=False).encode()
@@ -33,3 +35,18 @@ class Host:
         if reply["error"] is not None:
             raise HostError(reply["error"])
         return reply["answer"]
+
+    def hand_over(self, purpose: str, descriptor: int) -> None:
+        """Give the host a descriptor. It gets there even if this process dies first."""
+        try:
+            socket.send_fds(self._handover, [purpose.encode()], [descriptor])
+        finally:
+            os.close(descriptor)
+
+    def open(self, purpose: str) -> socket.socket:
+        """A connection for bulk data."""
+        ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            end.settimeout(None)
+        self.hand_over(purpose, theirs.detach())
+        return ours

@@ -1,7 +1,21 @@
-"""What the host and the kernel agree on: the files in their private folder, and one greeting."""
+"""What the host and the kernel agree on: files, greetings, orders and limits."""
 
 MODULE = __package__
 CONNECTION_FILE = "kernel.json"
 HOST_SOCKET = "host"
 READY = "kernel.ready"
 MAX_REQUEST_BYTES = 2_000_000
+
+# What the host tells a supervisor, and the line that says an interrupt was carried out.
+INTERRUPT = b"i"
+KILL = b"k"
+INTERRUPTED = "interrupted"
+
+# A snapshot travels as frames: one of these bytes, a length, and that many bytes.
+FRAME = "!cI"
+NEW_CHUNK, KNOWN_CHUNK, SUMMARY = b"n", b"k", b"s"
+MAX_CHUNK_BYTES = 1 << 19
+MAX_SNAPSHOT_BYTES = 4 << 30
+
+MAX_IMAGES = 8
+MAX_IMAGE_BYTES = 3_500_000

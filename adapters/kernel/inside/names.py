@@ -1,5 +1,6 @@
 """The names that are ready in every kernel. Their docstrings are written for the model."""
 
+from .editing import edit
 from .harness import Harness
 from .host import Host
 from .skills import Skills
@@ -39,4 +40,9 @@ class Refine:
 
 
 def ready_names(host: Host, skills: Skills) -> dict[str, object]:
-    return {"rlm": Rlm(host, skills), "history": History(host), "refine": Refine(host)}
+    return {
+        "rlm": Rlm(host, skills),
+        "history": History(host),
+        "refine": Refine(host),
+        "edit": edit,
+    }

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,9 @@ from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from IPython.core.error import UsageError
 from traitlets import Type
 
+from .images import Images
+from .streams import Streams
+
 # Nobody is at a terminal, so programs must not page, colour or ask.
 _UNATTENDED = {
     "TERM": "dumb",
@@ -26,12 +30,9 @@ _UNATTENDED = {
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
     "MPLBACKEND": "Agg",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_ROOT_USER_ACTION": "ignore",
 }
-
-
-def _show(bundle: dict[str, Any]) -> None:
-    if text := bundle.get("text/markdown") or bundle.get("text/plain"):
-        print(text)
 
 
 class ExitStatusError(Exception):
@@ -42,6 +43,8 @@ class ExitStatusError(Exception):
 
 
 class _ResultHook(ZMQShellDisplayHook):
+    shell: Any
+
     def start_displayhook(self) -> None:
         pass
 
@@ -49,7 +52,11 @@ class _ResultHook(ZMQShellDisplayHook):
         pass
 
     def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
-        _show(format_dict)
+        self.shell.show(format_dict)
+
+    def cull_cache(self) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            super().cull_cache()  # type: ignore[no-untyped-call]
 
     def log_output(self, format_dict: Any) -> None:
         pass
@@ -59,14 +66,23 @@ class _ResultHook(ZMQShellDisplayHook):
 
 
 class _Publisher(ZMQDisplayPublisher):
+    shell: Any
+
     def publish(self, data: Any, *args: Any, **kwargs: Any) -> None:
-        _show(data)
+        self.shell.show(data)
 
 
 class Shell(ZMQInteractiveShell):
     displayhook_class = Type(_ResultHook)
     display_pub_class = Type(_Publisher)
     scratch: Path
+    streams: Streams
+    images: Images
+
+    def show(self, bundle: dict[str, Any]) -> None:
+        if text := bundle.get("text/markdown") or bundle.get("text/plain"):
+            print(text)
+        self.images.add(bundle)
 
     def init_environment(self) -> None:
         os.environ.update(_UNATTENDED)
@@ -76,7 +92,7 @@ class Shell(ZMQInteractiveShell):
         self.register_magic_function(self._bash_magic, "cell", "bash")
 
     def payloadpage_page(self, strg: Any, *args: Any, **kwargs: Any) -> None:
-        _show(strg if isinstance(strg, dict) else {"text/plain": strg})
+        self.show(strg if isinstance(strg, dict) else {"text/plain": strg})
 
     def ask_exit(self) -> None:
         raise UsageError("the kernel stays up; to finish, reply without a tool call")
@@ -105,6 +121,7 @@ class Shell(ZMQInteractiveShell):
             return subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
 
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
+        self.streams.mend()
         print("\n".join(line.rstrip("\n") for line in stb).strip("\n"), file=sys.stderr)
 
     @contextmanager

@@ -8,7 +8,8 @@ import functools
 import inspect
 import linecache
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -75,6 +76,15 @@ class Skills:
         self._used -= changed
         for name, names in stale.items():
             self._rebind(name, names)
+
+    @contextmanager
+    def unnoticed(self) -> Iterator[None]:
+        """Saving or restoring a variable that holds a skill is no use of it."""
+        used, self._used = self._used, set(self._versions)
+        try:
+            yield
+        finally:
+            self._used = used
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if _skill_of(name) not in self._versions or not (file := self._file_of(name)):

@@ -1,4 +1,4 @@
-"""A tiny parent for the kernel, which ends it and all its descendants when the host is gone.
+"""A parent for the kernel, which stops its cells, and ends all that it started when the host goes.
 
 The kernel can't be trusted with that itself: a cell in a C loop never lets another thread run.
 Standard input is a socket to the host, which the OS closes however the host ends.
@@ -8,115 +8,108 @@ import os
 import select
 import shutil
 import signal
-import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from . import processes
+from .layout import INTERRUPT, INTERRUPTED, KILL
+
 _LIFELINE = 0
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-_SWEEPS = 20
+_EARLIER_PROCESSES = "earlier-processes"
+# How long a cell's subprocesses get to heed an interrupt.
+_PATIENCE_SECONDS = 0.5
 # A cell may send these to its whole process group, which the supervisor is in.
 _SURVIVED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
-def fork_supervised(folder: Path) -> None:
+def fork_supervised(folder: str) -> None:
     """Returns in the child only."""
-    host = os.getppid()
-    # So that a process which detaches from its parent is still found among our descendants.
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    processes.adopt_orphans()
     kernel = os.fork()
     if kernel:
-        _supervise(kernel, host, folder)
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _supervise(kernel, Path(folder))
+    processes.die_with_parent()
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, _LIFELINE)
     os.close(nothing)
 
 
-def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        with suppress(ImportError):
-            import ctypes
+class EarlierProcesses:
+    """Lists, for the supervisor, what finished cells left running. An interrupt spares those."""
 
-            ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / _EARLIER_PROCESSES
+        self._listed: set[int] = set()
+
+    def note(self) -> None:
+        running = processes.descendants(os.getppid()) - {os.getpid()}
+        if running != self._listed:
+            with suppress(OSError):
+                self._path.write_text(" ".join(map(str, running)))
+            self._listed = running
 
 
-def _supervise(kernel: int, host: int, folder: Path) -> NoReturn:
+def _supervise(kernel: int, folder: Path) -> NoReturn:
     try:
         for number in _SURVIVED:
             signal.signal(number, signal.SIG_IGN)
-        status = _wait(kernel, host)
-        if status is None:
-            os.kill(kernel, signal.SIGKILL)
-        _end_descendants()
-        shutil.rmtree(folder, ignore_errors=True)
-        os.write(_LIFELINE, _ending(status).encode())
+        _obey(kernel, folder)
     finally:
+        # Not when the kernel ends: a snapshot that it forked may still be on its way.
+        processes.end_descendants()
+        shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
 
 
-def _wait(kernel: int, host: int) -> int | None:
-    """The kernel's wait status, or None if the host went first."""
+def _obey(kernel: int, folder: Path) -> None:
+    """Carry out the host's orders and report the kernel's end, until the lifeline closes."""
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    # A fork of the host could keep the lifeline open, so its id is watched as well.
-    while os.getppid() == host:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid == kernel:
-            return status
-        if pid == 0:
-            ready, _, _ = select.select([_LIFELINE, woken], [], [], 1)
-            if _LIFELINE in ready:
-                break
-            if ready:
-                os.read(woken, 4096)
-    return None
-
-
-def _end_descendants() -> None:
-    import psutil
-
-    own = psutil.Process()
-    for _ in range(_SWEEPS):
-        if sys.platform == "linux" and not _reap():
+    alive = True
+    while True:
+        if (status := processes.reap().get(kernel)) is not None and alive:
+            alive = False
+            _report(_ending(status))
+        ready, _, _ = select.select([_LIFELINE, woken], [], [])
+        if woken in ready:
+            os.read(woken, 4096)
+        if _LIFELINE not in ready:
+            continue
+        order = os.read(_LIFELINE, 1)
+        if not order:
             return
-        # Without a subreaper, as on macOS, orphans are known by the session that we lead.
-        doomed = {child.pid for child in own.children(recursive=True)}
-        doomed |= {pid for pid in psutil.pids() if _session_of(pid) == own.pid} - {own.pid}
-        if not doomed:
-            return
-        for pid in doomed:
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        select.select([], [], [], 0.005)
-        _reap()
+        if order == KILL and alive:
+            os.kill(kernel, signal.SIGKILL)
+        elif order == INTERRUPT and alive:
+            _interrupt(kernel, folder)
+            _report(INTERRUPTED)
 
 
-def _reap() -> bool:
-    """Collect the children that have ended, and say whether any is left."""
-    try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-    except ChildProcessError:
-        return False
-    return True
+def _interrupt(kernel: int, folder: Path) -> None:
+    earlier: set[int] = set()
+    with suppress(OSError, ValueError):
+        earlier = set(map(int, (folder / _EARLIER_PROCESSES).read_text().split()))
+    # Listed first: once the kernel has replied, it forks for a snapshot.
+    doomed = processes.descendants(os.getpid(), but=earlier) - {kernel}
+    processes.send([kernel, *doomed], signal.SIGINT)
+    if doomed:
+        time.sleep(_PATIENCE_SECONDS)
+        # Only what is still ours, since an id can be used again.
+        doomed &= processes.descendants(os.getpid())
+        processes.send(doomed.union(*map(processes.descendants, doomed)), signal.SIGKILL)
 
 
-def _session_of(pid: int) -> int | None:
-    try:
-        return os.getsid(pid) if pid else None
-    except OSError:
-        return None
+def _report(line: str) -> None:
+    os.write(_LIFELINE, f"{line}\n".encode())
 
 
-def _ending(status: int | None) -> str:
-    if status is None:
-        return "was stopped"
+def _ending(status: int) -> str:
     code = os.waitstatus_to_exitcode(status)
     if code >= 0:
         return f"exited with status {code}"
-    return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    ending = f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"{ending}, as when memory runs out" if -code == signal.SIGKILL else ending

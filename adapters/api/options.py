@@ -1,0 +1,33 @@
+"""The options of a run, as the Python API and the command line give them."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+from ...core.events import Review, SandboxMode
+from ...core.ports import OnDelta
+from ...projections.views import Event
+from .home import Folder
+
+if TYPE_CHECKING:
+    from ..providers.scripted import ScriptedModel
+
+
+class RunOptions(TypedDict, total=False):
+    """Each is named as its flag is. One that is left out, None or empty keeps the session's own."""
+
+    model: "str | ScriptedModel | None"
+    provider: str | None
+    thinking: str | None
+    cwd: Folder | None
+    name: str | None
+    append_system_prompt: str | None
+    rules: Sequence[str]
+    review: Review | None
+    cell_timeout: float | None
+    sandbox: SandboxMode | None
+    sandbox_network: Literal["on", "off"] | None
+    sandbox_write: Sequence[Folder]
+    sandbox_read: Sequence[Folder]
+    env: Sequence[str]
+    on_event: Callable[[Event], None] | None
+    on_delta: OnDelta | None

@@ -1,0 +1,139 @@
+"""Carries out the host's requests: run a cell and save what it left, restore, or finish."""
+
+import asyncio
+import atexit
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ipykernel.ipkernel import IPythonKernel
+from traitlets import Type
+
+from .host import Host
+from .images import Images
+from .names import ready_names
+from .namespace import Namespace
+from .restoring import restore
+from .saving import Saver
+from .shell import Shell
+from .skills import Skills
+from .streams import Streams
+from .supervisor import EarlierProcesses
+
+
+class Kernel(IPythonKernel):
+    session: Any
+    shell: Any
+    shell_class = Type(Shell)
+    _cell: asyncio.Task[Any] | None = None
+
+    def prepare(self, host: Host, folder: Path, order: dict[str, Any]) -> None:
+        self._host = host
+        self._streams = self.shell.streams = Streams(host)
+        self._images = self.shell.images = Images()
+        self._skills = Skills(host, lambda: self.shell.user_ns)
+        sys.meta_path.append(self._skills)
+        names = ready_names(host, self._skills)
+        self._namespace = Namespace(self.shell, names, host=host, skills=self._skills)
+        self._saver = Saver(host, self._namespace)
+        self._earlier = EarlierProcesses(folder)
+
+    def pre_handler_hook(self) -> None:
+        signal.signal(signal.SIGINT, self._on_interrupt)
+
+    def post_handler_hook(self) -> None:
+        self.pre_handler_hook()
+
+    def _publish_status(self, *args: Any, **kwargs: Any) -> None:
+        """Nobody listens on iopub."""
+
+    _publish_status_and_flush = _publish_status
+
+    async def execute_request(self, stream: Any, ident: Any, parent: Any) -> None:
+        """Always replies, so that no cell can keep the host waiting."""
+        asked, reply = parent["metadata"], {"status": "error"}
+        if asked.get("finish"):
+            self._finish()
+        try:
+            with self._streams.of_a_cell():
+                reply = await self._carry_out(asked, parent["content"]["code"])
+        except BaseException as error:  # noqa: BLE001
+            reply["error"] = repr(error)
+        finally:
+            self.session.send(stream, "execute_reply", reply, parent, ident=ident)
+        if "cell" in asked:
+            with self._skills.unnoticed():
+                self._saver.save()
+        self._earlier.note()
+
+    async def _carry_out(self, asked: dict[str, Any], code: str) -> dict[str, Any]:
+        self._namespace.provide_names()
+        self._skills.before_cell(asked["skills"])
+        if asked.get("restore"):
+            with self._skills.unnoticed():
+                return {"status": "ok", **restore(self._host, self._namespace)}
+        before, succeeded = self._namespace.identities(), False
+        try:
+            self._cell = asyncio.current_task()
+            succeeded = await self._run(asked["cell"], code)
+        except BaseException as error:  # noqa: BLE001
+            print(type(error).__name__)
+        finally:
+            self._cell = None
+        self._namespace.note_imports(code)
+        after = self._namespace.identities()
+        return {
+            "status": "ok" if succeeded else "error",
+            "bound": [name for name, identity in after.items() if before.get(name) != identity],
+            "images": self._images.take(),
+        }
+
+    async def _run(self, cell: int, code: str) -> bool:
+        shell = self.shell
+        # Tracebacks then name a cell by its number in the session, across kernels.
+        shell.execution_count = cell
+        code, problem, result = _magic_first(code), None, None
+        try:
+            source = shell.transform_cell(code)
+        except Exception:  # noqa: BLE001 - IPython shows it
+            source, problem = code, sys.exc_info()
+        try:
+            result = await shell.run_cell_async(
+                code, store_history=True, transformed_cell=source, preprocessing_exc_tuple=problem
+            )
+        finally:
+            shell.events.trigger("post_execute")
+            shell.events.trigger("post_run_cell", result)
+        return bool(result.success)
+
+    def _on_interrupt(self, *_: object) -> None:
+        """A stock kernel ignores this while a cell awaits, and in a busy loop after an await."""
+        if (cell := self._cell) is None:
+            return
+        running = asyncio.current_task(cell.get_loop())
+        if running is cell:
+            raise KeyboardInterrupt
+        cell.get_loop().call_soon_threadsafe(lambda: self._cell is cell and cell.cancel())
+        if running is not None:
+            # Another task holds the loop. A KeyboardInterrupt there would end the loop too.
+            raise asyncio.CancelledError
+
+    def _finish(self) -> NoReturn:
+        """End as a script would: files that cells left open get flushed and closed."""
+        with suppress(BaseException):
+            atexit._run_exitfuncs()
+            self.shell.reset(new_session=False)
+            gc.collect()
+        os._exit(0)
+
+
+def _magic_first(code: str) -> str:
+    """A cell magic only counts on the first line, and models put blanks and comments before it."""
+    lines = code.splitlines(keepends=True)
+    at = next((at for at, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), 0)
+    rest = "".join(lines[at:]).lstrip()
+    return rest if rest.startswith("%%") else code

@@ -1,0 +1,94 @@
+"""What cells have made of the kernel: its variables, and the surroundings that they rely on."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+_DOTTED_NAME = re.compile(r"\b\w+(?:\.\w+)+")
+
+
+class Namespace:
+    def __init__(self, shell: Any, names: dict[str, object], **machinery: object) -> None:
+        self._shell = shell
+        self._names = names
+        # Every kernel has these, so a snapshot refers to them and doesn't copy them.
+        self.fixtures = {**names, **machinery, "shell": shell}
+        self._workspace = os.getcwd()
+        self._environment = dict(os.environ)
+        self._path = list(sys.path)
+        self._submodules: set[str] = set()
+
+    @property
+    def globals(self) -> dict[str, Any]:
+        return self._shell.user_ns  # type: ignore[no-any-return]
+
+    def provide_names(self) -> None:
+        for name in self._names.keys() - self.globals.keys():
+            self._shell.push({name: self._names[name]}, interactive=False)
+
+    def variables(self) -> dict[str, Any]:
+        hidden = self._shell.user_ns_hidden
+        return {
+            name: value
+            for name, value in list(self.globals.items())
+            if isinstance(name, str) and not (name.startswith("__") and name.endswith("__"))
+            if name not in hidden or hidden[name] is not value
+        }
+
+    def identities(self) -> dict[str, int]:
+        return {name: id(value) for name, value in self.variables().items()}
+
+    def note_imports(self, code: str) -> None:
+        """`import a.b` binds only `a`, and importing that again would not bring `a.b` back."""
+        if "import" in code:
+            self._submodules.update(n for n in _DOTTED_NAME.findall(code) if n in sys.modules)
+
+    def surroundings(self) -> dict[str, Any]:
+        """What differs from a new kernel. Paths in the workspace are relative, as it can move."""
+        try:
+            folder = self._relative(os.getcwd())
+        except OSError:
+            folder = "."
+        names = os.environ.keys() | self._environment.keys()
+        found = {
+            "folder": "" if folder == "." else folder,
+            "environment": {
+                name: os.environ.get(name)
+                for name in sorted(names)
+                if os.environ.get(name) != self._environment.get(name)
+            },
+            "path": [
+                (at, self._relative(str(entry)))
+                for at, entry in enumerate(sys.path)
+                if entry not in self._path
+            ],
+            "submodules": sorted(self._submodules),
+        }
+        return {name: value for name, value in found.items() if value}
+
+    def return_to(self, surroundings: dict[str, Any]) -> dict[str, str]:
+        """Restore what `surroundings` gave, and say what couldn't be."""
+        for name, value in surroundings.get("environment", {}).items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        for at, entry in surroundings.get("path", ()):
+            sys.path.insert(at, os.path.normpath(os.path.join(self._workspace, entry)))
+        lost = {}
+        try:
+            os.chdir(os.path.join(self._workspace, surroundings.get("folder", "")))
+        except OSError as error:
+            lost["the working directory"] = f"{error.filename}: {error.strerror}"
+        self._submodules.update(surroundings.get("submodules", ()))
+        for name in self._submodules:
+            with suppress(Exception):
+                import_module(name)
+        return lost
+
+    def _relative(self, path: str) -> str:
+        inside = f"{path}/".startswith(f"{self._workspace}/")
+        return os.path.relpath(path, self._workspace) if inside else path

@@ -1,0 +1,232 @@
+"""Sends the host a snapshot of the namespace: a small one at once, a large one from a fork.
+
+A snapshot is a line of JSON, then a pickle for each variable that the line names.
+"""
+
+import gc
+import hashlib
+import io
+import json
+import os
+import pickle
+import signal
+import socket
+import struct
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
+
+from .host import Host
+from .layout import FRAME, KNOWN_CHUNK, MAX_CHUNK_BYTES, MAX_SNAPSHOT_BYTES, NEW_CHUNK, SUMMARY
+from .namespace import Namespace
+from .pickling import Pickler, describe
+
+SMALL_BYTES = 128_000
+# How long a variable's own pickling code may go without a result, in the kernel and in a fork.
+_SMALL_SECONDS = 0.25
+_STALL_SECONDS = 20
+_WINDOW = 8 * MAX_CHUNK_BYTES
+
+
+class _NotSmallError(BaseException):
+    pass
+
+
+class _StalledError(BaseException):
+    def __str__(self) -> str:
+        return f"pickling it took over {_STALL_SECONDS} s"
+
+
+class _Sink:
+    """A file that counts what it is given, and passes it on."""
+
+    def __init__(self, on_write: Callable[[memoryview, int], object]) -> None:
+        self.size = 0
+        self._on_write = on_write
+
+    def write(self, data: Any) -> None:
+        view = pickle.PickleBuffer(data).raw()
+        self.size += len(view)
+        self._on_write(view, self.size)
+
+
+class Saver:
+    def __init__(self, host: Host, namespace: Namespace) -> None:
+        self._host = host
+        self._namespace = namespace
+        self._forks: list[int] = []
+
+    def save(self) -> None:
+        self._forks = [pid for pid in self._forks if not _has_ended(pid)]
+        with suppress(OSError), warnings.catch_warnings(action="ignore"):
+            try:
+                with _alarm(_SMALL_SECONDS, _NotSmallError):
+                    data, summary = self._small()
+            except _NotSmallError:
+                self._fork()
+                return
+            with self._host.open("small snapshot") as connection:
+                connection.sendall(_frame(NEW_CHUNK, data) * bool(data) + _summary(summary))
+
+    def _small(self) -> tuple[bytes, dict[str, Any]]:
+        variables, buffer = self._namespace.variables(), io.BytesIO()
+        # Pickling a long string would copy it before the limit could be noticed.
+        if any(type(value) is str and len(value) > SMALL_BYTES for value in variables.values()):
+            raise _NotSmallError
+
+        def within_limit(_: memoryview, size: int) -> None:
+            if size > SMALL_BYTES:
+                raise _NotSmallError
+
+        summary = self._write(variables, within_limit, lambda data, _: buffer.write(data))
+        if buffer.tell() > MAX_CHUNK_BYTES:
+            raise _NotSmallError
+        return buffer.getvalue(), summary
+
+    def _fork(self) -> None:
+        # A fork stops every thread, and one of them is sending the cell's reply.
+        time.sleep(0.001)
+        with self._host.open("large snapshot") as connection:
+            try:
+                pid = os.fork()
+            except OSError as error:
+                connection.sendall(_summary({"error": f"the kernel can't fork: {error}"}))
+                return
+            if pid == 0:
+                self._save_in_fork(connection)
+        self._forks.append(pid)
+
+    def _save_in_fork(self, connection: socket.socket) -> NoReturn:
+        try:
+            gc.disable()
+            signal.set_wakeup_fd(-1)
+            sys.stdout = sys.stderr = io.StringIO()
+            # The host answers when the save before this one is done, or hangs up for a newer one.
+            chunker = _Chunker(connection, set(json.loads(connection.makefile("rb").readline())))
+
+            def within_limit(_: memoryview, size: int) -> None:
+                signal.setitimer(signal.ITIMER_REAL, _STALL_SECONDS)
+                if size > MAX_SNAPSHOT_BYTES:
+                    limit = f"{MAX_SNAPSHOT_BYTES >> 30} GiB"
+                    raise pickle.PicklingError(f"a snapshot holds {limit} at most")
+
+            try:
+                with _alarm(_STALL_SECONDS, _StalledError):
+                    summary = self._write(self._namespace.variables(), within_limit, chunker.add)
+                chunker.send(everything=True)
+            except BaseException as error:  # noqa: BLE001
+                summary = {"error": describe(error)}
+            connection.sendall(_summary(summary))
+        finally:
+            os._exit(0)
+
+    def _write(
+        self,
+        variables: dict[str, Any],
+        check: Callable[[memoryview, int], None],
+        write: Callable[[memoryview, int], object],
+    ) -> dict[str, Any]:
+        sizes, unsaved = try_pickling(variables, lambda file: self._pickler(file, variables), check)
+        # Large values first: a pickle refers back by count, so a change shifts all that follows.
+        names = sorted(sizes, key=lambda name: sizes[name] < SMALL_BYTES)
+        surroundings = self._namespace.surroundings()
+        if names or surroundings:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            sink = _Sink(write)
+            sink.write(json.dumps({"names": names, **surroundings}).encode() + b"\n")
+            pickler = self._pickler(sink, variables)
+            for name in names:
+                pickler.dump(variables[name])
+        return {"variables": len(names), "unsaved": unsaved}
+
+    def _pickler(self, file: object, variables: dict[str, Any]) -> Pickler:
+        return Pickler(file, self._namespace, variables)
+
+
+def try_pickling(
+    variables: dict[str, Any],
+    new_pickler: Callable[[object], Pickler],
+    check: Callable[[memoryview, int], None] = lambda *_: None,
+) -> tuple[dict[str, int], dict[str, str]]:
+    """The size of each variable that can be pickled, and for each other one the reason."""
+    sizes: dict[str, int] = {}
+    failures: dict[str, str] = {}
+    sink = _Sink(check)
+    pickler = new_pickler(sink)
+    for name, value in variables.items():
+        start = sink.size
+        try:
+            sink.write(b"")
+            pickler.dump(value)
+            sizes[name] = sink.size - start
+        except _NotSmallError:
+            raise
+        except BaseException as error:  # noqa: BLE001 - a variable's own code can raise anything
+            failures[name], sink.size = describe(error), start
+            # Its memo now holds objects that were never finished.
+            pickler = new_pickler(sink)
+    return sizes, failures
+
+
+class _Chunker:
+    """Cuts where the content says, so that a change alters only the chunks around it."""
+
+    def __init__(self, connection: socket.socket, known: set[str]) -> None:
+        from pyfastcdc import FastCDC
+
+        self._cutter = FastCDC(MAX_CHUNK_BYTES // 2, max_size=MAX_CHUNK_BYTES)
+        self._connection = connection
+        self._known = known
+        self._pending = bytearray()
+
+    def add(self, data: memoryview, _: int) -> None:
+        for start in range(0, len(data), _WINDOW):
+            self._pending += data[start : start + _WINDOW]
+            if len(self._pending) >= _WINDOW:
+                self.send(everything=False)
+
+    def send(self, *, everything: bool) -> None:
+        chunks = [chunk.data for chunk in self._cutter.cut_buf(bytes(self._pending))]
+        # The last one ends where the data so far does, which is no cut.
+        self._pending = bytearray(chunks.pop() if chunks and not everything else b"")
+        for chunk in chunks:
+            digest = hashlib.sha256(chunk).hexdigest()
+            known = digest in self._known
+            self._connection.sendall(
+                _frame(KNOWN_CHUNK, digest.encode()) if known else _frame(NEW_CHUNK, bytes(chunk))
+            )
+
+
+def _frame(kind: bytes, data: bytes) -> bytes:
+    return struct.pack(FRAME, kind, len(data)) + data
+
+
+def _summary(summary: dict[str, Any]) -> bytes:
+    return _frame(SUMMARY, json.dumps(summary).encode())
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        return os.waitpid(pid, os.WNOHANG)[0] != 0
+    except ChildProcessError:
+        return True
+
+
+@contextmanager
+def _alarm(seconds: float, error: type[BaseException]) -> Iterator[None]:
+    """Raise `error` after that long, and leave a cell's own alarm as it was."""
+
+    def ring(*_: object) -> NoReturn:
+        raise error
+
+    handler = signal.signal(signal.SIGALRM, ring)
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, *timer)

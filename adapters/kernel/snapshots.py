@@ -1,0 +1,174 @@
+"""Moves snapshots between a kernel and the blobs, in threads, and never looks inside one."""
+
+import asyncio
+import json
+import socket
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import IO
+
+import msgspec
+
+from ...core.errors import RefoldError
+from ...core.events import KernelSnapshotted, SnapshotFailed
+from ...core.ports import KernelListener
+from ...core.secrets import Secrets
+from ...core.text import encodable
+from ...core.values import Value, map_strings, sha256
+from ..store.blobs import Blobs
+from .inside.layout import FRAME, KNOWN_CHUNK, MAX_CHUNK_BYTES, MAX_SNAPSHOT_BYTES, SUMMARY
+
+# A fork can deadlock on a lock that another thread held.
+STALL_SECONDS = 300
+# Long enough for a snapshot's event to share the commit of the cell that follows.
+_COMMIT_SECONDS = 0.05
+
+
+class _Summary(Value, frozen=True):
+    variables: int = 0
+    unsaved: dict[str, str] = {}
+    error: str | None = None
+
+
+@dataclass
+class _Offer:
+    cell: int
+    python: str
+    large: bool
+    connection: socket.socket
+    superseded: bool = False
+
+
+class Snapshots:
+    """Saves one snapshot at a time. Of those that wait, only the newest is kept."""
+
+    def __init__(self, blobs: Blobs, secrets: Secrets) -> None:
+        self._blobs = blobs
+        self._secrets = secrets
+        # The chunks of the newest snapshot, which are known to be on disk and in use.
+        self._known: dict[str, int] = {}
+        self._saving: _Offer | None = None
+        self._waiting: _Offer | None = None
+        self._worker: asyncio.Task[None] | None = None
+        self._uncommitted: asyncio.TimerHandle | None = None
+        self._shield = ExitStack()
+
+    def offer(
+        self, cell: int, python: str, large: bool, connection: socket.socket, to: KernelListener
+    ) -> None:
+        if self._waiting:
+            self._waiting.connection.close()
+        if self._saving and self._saving.large and not large:
+            self._abandon(self._saving)
+        self._waiting = _Offer(cell, python, large, connection)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work(to))
+
+    async def settle(self, *, large_too: bool) -> None:
+        newest = self._waiting or self._saving
+        if self._worker and newest and (large_too or not newest.large):
+            await asyncio.wait([self._worker])
+
+    async def close(self) -> None:
+        if self._waiting:
+            self._waiting.connection.close()
+        self._waiting = None
+        if self._saving:
+            self._abandon(self._saving)
+        await self.settle(large_too=True)
+        if self._uncommitted:
+            self._uncommitted.cancel()
+        self._shield.close()
+
+    async def send(self, chunks: Sequence[str], connection: socket.socket) -> None:
+        """Raises StorageError if a chunk is missing or damaged."""
+
+        def send_all() -> None:
+            self._known = {}
+            with connection, suppress(OSError):
+                connection.settimeout(STALL_SECONDS)
+                for chunk in chunks:
+                    data = self._blobs.get(chunk)
+                    connection.sendall(data)
+                    self._known[chunk] = len(data)
+
+        await asyncio.to_thread(send_all)
+
+    def _abandon(self, offer: _Offer) -> None:
+        offer.superseded = True
+        with suppress(OSError):
+            offer.connection.shutdown(socket.SHUT_RDWR)
+
+    async def _work(self, listener: KernelListener) -> None:
+        while offer := self._waiting:
+            self._saving, self._waiting = offer, None
+            with offer.connection, ExitStack() as shield:
+                fact = await asyncio.to_thread(self._receive, offer, shield)
+                self._saving = None
+                if isinstance(fact, KernelSnapshotted) or not offer.superseded:
+                    listener.note(fact)
+                    self._shield.enter_context(shield.pop_all())
+                    self._commit_soon(listener.commit)
+
+    def _commit_soon(self, commit: Callable[[], None]) -> None:
+        def now() -> None:
+            self._uncommitted = None
+            with self._shield:
+                commit()
+
+        loop = asyncio.get_running_loop()
+        self._uncommitted = self._uncommitted or loop.call_later(_COMMIT_SECONDS, now)
+
+    def _receive(self, offer: _Offer, shield: ExitStack) -> KernelSnapshotted | SnapshotFailed:
+        try:
+            shield.enter_context(self._blobs.in_use())
+            offer.connection.settimeout(STALL_SECONDS)
+            if offer.large:
+                # It may have failed already, and then its summary says why.
+                with suppress(ConnectionError):
+                    offer.connection.sendall(json.dumps(list(self._known)).encode() + b"\n")
+            with offer.connection.makefile("rb") as stream:
+                return self._store(offer, stream)
+        except (OSError, ValueError, KeyError, RecursionError, RefoldError) as error:
+            return SnapshotFailed(offer.cell, str(error))
+
+    def _store(self, offer: _Offer, stream: IO[bytes]) -> KernelSnapshotted | SnapshotFailed:
+        chunks, sizes, total, masked = [], {}, 0, False
+        while (frame := _read_frame(stream))[0] != SUMMARY:
+            kind, data = frame
+            if kind == KNOWN_CHUNK:
+                chunk = data.decode()
+            else:
+                clean = self._secrets.masked(data)
+                chunk, masked = sha256(clean), masked or clean != data
+                if chunk not in self._known and chunk not in sizes:
+                    self._blobs.put(clean)
+            sizes[chunk] = self._known[chunk] if kind == KNOWN_CHUNK else len(data)
+            chunks.append(chunk)
+            total += sizes[chunk]
+            if total > 2 * MAX_SNAPSHOT_BYTES:
+                raise ValueError("it is over the limit of a snapshot's size")
+        summary = msgspec.convert(map_strings(json.loads(frame[1]), encodable), _Summary)
+        if summary.error is not None:
+            return SnapshotFailed(offer.cell, summary.error)
+        self._known = sizes
+        return KernelSnapshotted(
+            offer.cell,
+            tuple(chunks),
+            total,
+            summary.variables,
+            summary.unsaved,
+            offer.python,
+            masked,
+        )
+
+
+def _read_frame(stream: IO[bytes]) -> tuple[bytes, bytes]:
+    head = stream.read(struct.calcsize(FRAME))
+    if len(head) == struct.calcsize(FRAME):
+        kind, size = struct.unpack(FRAME, head)
+        if size <= 2 * MAX_CHUNK_BYTES and len(data := stream.read(size)) == size:
+            return kind, data
+    raise ValueError("the process that was saving it ended")

@@ -1,0 +1,150 @@
+"""All that surrounds the code of one root session: its sandbox, environment and folders."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ...core.errors import UsageError
+from ...core.events import Setup
+from ..config.text_files import Warn
+from ..store.files import make_folder
+from . import bubblewrap, places
+from .bubblewrap import Access
+from .packages import Packages
+
+_SECRET_VARIABLE = re.compile(
+    r"(^|_)(KEYS?|APIKEY|TOKENS?|SECRETS?|PASS|CREDENTIALS?|AUTH|COOKIE|DSN|PAT)(_|$)|PASSW",
+    re.IGNORECASE,
+)
+_PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
+# Installs need these even where they hold a password.
+_FOR_INSTALLS = re.compile(r"_proxy$|^(PIP|UV)_.*(INDEX|URL)|^npm_config_registry$", re.IGNORECASE)
+_CACHES = {
+    "XDG_CACHE_HOME": "xdg",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "npm_config_cache": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "GOMODCACHE": "go",
+    "MPLCONFIGDIR": "matplotlib",
+}
+# A socket's path has room for about 100 bytes.
+_MAX_TEMP_PATH = 50
+
+
+class Enclosure:
+    """Making one settles whether there is a sandbox, and refuses where a required one fails."""
+
+    def __init__(
+        self, home: Path, temp: Path, setup: Setup, environment: Mapping[str, str], warn: Warn
+    ) -> None:
+        self.workspace = Path(setup.workspace)
+        self.network = setup.sandbox.network
+        self.environment = {**environment, "PWD": setup.workspace}
+        self.places: dict[Path, Access] = {}
+        self.withheld: set[str] = set()
+        self._prefix: list[str] = []
+        parent = tempfile.gettempdir()
+        parent = parent if len(os.fsencode(parent)) <= _MAX_TEMP_PATH else "/tmp"
+        # For the sockets between the host and its kernels.
+        self.folder = Path(tempfile.mkdtemp(prefix="refold-", dir=parent)).resolve()
+        self._temp = temp
+        try:
+            self._cache = self._made(places.cache_of(home, setup.project), warn)
+            self.packages = Packages(self._cache)
+            self.packages.create()
+            self.environment |= self.packages.variables(environment)
+            if setup.sandbox.mode != "off":
+                self._enclose(home.resolve(), setup, warn)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def sandboxed(self) -> bool:
+        return bool(self._prefix)
+
+    def command(self, words: Sequence[str]) -> list[str]:
+        enter = [*self._prefix, "--chdir", str(self.workspace), "--"] if self._prefix else []
+        return [*enter, *words]
+
+    def hides(self, path: Path) -> bool:
+        return self.sandboxed and bubblewrap.access_to(path, self.places) == "none"
+
+    def smuggles(self, path: Path) -> bool:
+        """Whether `path` leads to a hidden place by a link that an agent could have made."""
+        if not self.hides(Path(os.path.realpath(path))):
+            return False
+        named = (Path(os.path.realpath(parent)) for parent in path.parents)
+        return any(bubblewrap.access_to(parent, self.places) == "write" for parent in named)
+
+    def close(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if not any(files for _, _, files in os.walk(self._temp)):
+            shutil.rmtree(self._temp, ignore_errors=True)
+        with suppress(OSError):
+            (self._temp / self.folder.name).rmdir()
+
+    def _made(self, folder: Path, warn: Warn) -> Path:
+        try:
+            make_folder(folder)
+        except OSError as error:
+            warn(
+                f"can't make {folder} ({error.strerror}), so what is kept there ends with this run"
+            )
+            folder = self.folder / folder.parent.name
+            make_folder(folder)
+        return folder.resolve()
+
+    def _enclose(self, home: Path, setup: Setup, warn: Warn) -> None:
+        asked = setup.sandbox
+        temp = self._made(self._temp, warn)
+        found = self._places(home, setup)
+        prefix = bubblewrap.command(found, temp, network=asked.network)
+        if problem := bubblewrap.why_not(prefix):
+            if asked.mode == "on" or not asked.network:
+                flag = "--sandbox on" if asked.mode == "on" else "--sandbox-network off"
+                raise UsageError(f"{flag} needs the sandbox, but {problem}")
+            warn(f"cells run with no sandbox, as {problem}; --sandbox off skips this line")
+            return
+        self._prefix, self.places = prefix, found
+        self.withheld = {n for n, v in self.environment.items() if _is_secret(n, v)} - {*asked.env}
+        replaced = {name.lower() for name in _CACHES}
+        self.environment = {
+            name: value
+            for name, value in self.environment.items()
+            if name not in self.withheld and name.lower() not in replaced
+        }
+        self.environment |= {name: str(self._cache / folder) for name, folder in _CACHES.items()}
+        self.environment["TMPDIR"] = "/tmp"
+
+    def _places(self, home: Path, setup: Setup) -> dict[Path, Access]:
+        project = Path(setup.project)
+        writable = [self.workspace, *places.git_folders(project), self._cache, self.folder]
+        found: dict[Path, Access] = dict.fromkeys(writable, "write")
+        # Only what would be out of sight needs naming, such as a project under /tmp.
+        for path in (project, *places.user_homes(), *places.python_folders()):
+            for spelling in {path, path.resolve()} - {*bubblewrap.TEMP_FOLDERS}:
+                if bubblewrap.access_to(spelling, found) == "none":
+                    found[spelling] = "read"
+        if bubblewrap.access_to(prefix := Path(sys.prefix).resolve(), found) == "write":
+            found[prefix] = "read"
+        hidden = (*places.credentials(), places.cache_root(), home)
+        found |= dict.fromkeys((path.resolve() for path in hidden), "none")
+        found[home / "skills"] = "read"
+        found |= dict.fromkeys(map(Path, setup.sandbox.read), "read")
+        found |= dict.fromkeys(map(Path, setup.sandbox.write), "write")
+        if home == self.workspace or found[home] == "write":
+            raise UsageError(f"the sandbox can't let an agent write to {home}, which holds the log")
+        return found
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if _FOR_INSTALLS.search(name) or name.startswith("GIT_CONFIG_"):
+        return False
+    return bool(_SECRET_VARIABLE.search(name) or _PASSWORD_IN_URL.search(value))

@@ -1,0 +1,155 @@
+"""Starts, restores and runs cells on one session's kernel, and records each outcome."""
+
+from asyncio import CancelledError
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from . import prompts, snapshots
+from .cells import OUTPUT_LIMIT, FinishCell, LoseKernel, SkipCalls, StartCell
+from .disk_changes import DiskChanges
+from .errors import KernelError
+from .events import (
+    CellStarted,
+    Fact,
+    RunFinished,
+    SnapshotRefused,
+    SnapshotsApproved,
+    tags_of,
+)
+from .host_calls import importable, skills_digest
+from .ports import CellResult, HostAnswer, Kernel, Log, OnHostCall, Restored
+from .streams import STORE_STREAM, store_of
+from .workbench import Workbench
+
+
+def may_load(log: Log, snapshot: str) -> bool:
+    """Loading a snapshot runs code, so one from another store needs a person's approval."""
+    approvals = (r.fact for r in log.read(STORE_STREAM, types=tags_of(SnapshotsApproved)))
+    return store_of(snapshot) == log.store_id or any(
+        isinstance(fact, SnapshotsApproved) and snapshot in fact.snapshots for fact in approvals
+    )
+
+
+class KernelSteps:
+    def __init__(
+        self,
+        bench: Workbench,
+        kernel: Kernel,
+        disk: DiskChanges,
+        on_host_call: OnHostCall,
+        on_fault: Callable[[BaseException], None],
+    ) -> None:
+        self._bench = bench
+        self._kernel = kernel
+        self._disk = disk
+        self._on_host_call = on_host_call
+        self._on_fault = on_fault
+        self._python: str | None = None
+        # The digest of the importable skills, with the version of the harness that it is for.
+        self._skills = (-1, "")
+
+    async def answer(self, method: str, arguments: dict[str, Any]) -> HostAnswer:
+        try:
+            return await self._on_host_call(method, arguments)
+        except CancelledError:
+            raise
+        except BaseException as fault:  # noqa: BLE001
+            self._on_fault(fault)
+            return HostAnswer(error="the host has failed")
+
+    def note(self, fact: Fact) -> None:
+        self._guarded(lambda: self._bench.stage(fact))
+
+    def commit(self) -> None:
+        self._guarded(self._bench.commit)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except BaseException as fault:  # noqa: BLE001
+            self._on_fault(fault)
+
+    async def start(self) -> None:
+        self._bench.commit()
+        try:
+            started = await self._kernel.start(self)
+        except KernelError as error:
+            self._bench.stage(RunFinished("failed", str(error)))
+        else:
+            self._python = started.python
+            self._bench.stage(started)
+
+    async def restore(self) -> None:
+        """Take one step toward a restored kernel."""
+        bench, loaded = self._bench, Restored()
+        newest = next(iter(bench.state.saves.saved), None)
+        if newest and newest.fact.chunks:
+            if not may_load(bench.writer.log, newest.event):
+                loaded = Restored(error="it was imported, and no person has approved it")
+            elif not bench.state.kernel.kernel_up:
+                await self.start()
+                return
+            else:
+                bench.commit()
+                loaded = await self._kernel.restore(newest.fact, self._skills_digest())
+        if newest and loaded.error is not None:
+            bench.stage(SnapshotRefused(newest.event, loaded.error))
+            # It may have changed the kernel before it failed.
+            await self._lose("a snapshot failed to load")
+            return
+        restored = snapshots.restored(bench.state.saves, loaded, self._python)
+        if restored.lost or restored.later_cells:
+            # Calls that still wait were written for variables that are not there.
+            bench.do(SkipCalls(prompts.KERNEL_GONE))
+        bench.stage(restored)
+
+    async def run_cell(self) -> None:
+        bench = self._bench
+        await self._kernel.save(large_too=False)
+        if bench.state.kernel.kernel_up and not self._kernel.alive:
+            await self._lose("it ended between cells")
+            return
+        bench.do(StartCell(), cause=bench.state.kernel.reply_event)
+        cell = bench.session.staged[-1].fact
+        if not isinstance(cell, CellStarted):
+            return
+        bench.commit()
+        limit = cell.timeout or bench.state.setup.cell_timeout
+        try:
+            result = await self._kernel.execute(cell, self._skills_digest(), limit)
+        except CancelledError:
+            await self._finish(await self._kernel.interrupt())
+            raise
+        await self._finish(result)
+
+    async def flush(self) -> None:
+        """Wait for the last snapshot."""
+        self._bench.commit()
+        await self._kernel.save(large_too=True)
+
+    async def _finish(self, result: CellResult) -> None:
+        bench, writer = self._bench, self._bench.writer
+        # Redact before cutting, or the cut could leave half of a key behind.
+        output = writer.secrets.redact(result.output)
+        whole = writer.log.put_blob(output.encode()) if len(output) > OUTPUT_LIMIT else None
+        finish = FinishCell(replace(result, output=output), whole)
+        bench.do(finish, cause=bench.state.kernel.cell_event)
+        self._disk.after_cell()
+        if not self._kernel.alive:
+            bench.do(SkipCalls(prompts.KERNEL_GONE))
+            await self._lose("it ended during a cell")
+
+    async def _lose(self, reason: str) -> None:
+        await self.flush()
+        self._bench.do(LoseKernel(reason))
+        self._bench.commit()
+        await self._kernel.close()
+
+    def _skills_digest(self) -> str:
+        harness = self._bench.harness.catch_up()
+        if harness.version != self._skills[0]:
+            skills = importable(harness, self._bench.state.scopes)
+            self._skills = (harness.version, skills_digest(skills))
+        return self._skills[1]
