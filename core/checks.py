@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 
-from .edits import Propose, named
+from .edits import Propose, edit_behind, edit_problem, named
 from .entries import LEVELS, Change, Entry
 from .events import Check
 from .harness import Harness, Refinement, short_id
@@ -58,6 +58,13 @@ def _new_files(command: Propose, change: Change) -> Iterator[tuple[str, str]]:
     return ((path, command.texts[blob]) for path, blob in files.items() if blob in command.texts)
 
 
+def _entry(state: Harness, command: Propose, change: Change) -> str | None:
+    edit = edit_behind(command, change)
+    problem = edit_problem(state, command, edit)
+    verb = {"create": "created", "update": "updated", "delete": "deleted"}.get(edit.action, "set")
+    return problem and f"can't be {verb}: {problem}"
+
+
 def _code(state: Harness, command: Propose, change: Change) -> str | None:
     entry = change.after
     if entry is None or entry.code is None or entry.module is None:
@@ -70,6 +77,9 @@ def _code(state: Harness, command: Propose, change: Change) -> str | None:
     twins = (
         i for s, k, i in state.revisions if k == "skill" and s in command.in_view and i != entry.id
     )
+    beside = (e for e in command.edits if e.kind == "skill" and e.id != entry.id and e.code)
+    if twin_edit := next((e for e in beside if e.id.replace("-", "_") == module), None):
+        return f"would be imported by the same name as the skill {twin_edit.id}"
     for twin in twins:
         live = twin.replace("-", "_") == module and state.lookup(command.in_view, "skill", twin)
         if live and live.entry.code is not None:
@@ -89,7 +99,7 @@ def _code(state: Harness, command: Propose, change: Change) -> str | None:
 def _evidence(state: Harness, command: Propose, change: Change) -> str | None:
     if command.origin.actor != "refiner":
         return None
-    edit = next(edit for edit in command.edits if (edit.kind, edit.id) == (change.kind, change.id))
+    edit = edit_behind(command, change)
     if edit.unseen:
         return f"cites #{one_line(edit.unseen[0], 20)}, which the refiner was not shown"
     return None if edit.evidence else "cites no event as its evidence"
@@ -174,7 +184,7 @@ def _repeat(state: Harness, command: Propose, change: Change) -> str | None:
     return None
 
 
-FORM_FOR_ALL: dict[str, Rule] = {"code": _code}
+FORM_FOR_ALL: dict[str, Rule] = {"entry": _entry, "code": _code}
 FORM: dict[str, Rule] = {**FORM_FOR_ALL, "secrets": _secrets, "evidence": _evidence}
 POLICY_FOR_FOLDERS: dict[str, Rule] = {"repeat": _repeat}
 POLICY: dict[str, Rule] = {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from .edits import Origin, Propose
-from .entries import Edit, Scope, scope_at
+from .entries import Edit, Entry, Key, Scope, scope_at
 from .events import Actor, InstructionsTouched, SkillFolder
 from .harness import Harness
 from .ports import Disk, FoundSkill
@@ -70,7 +70,7 @@ class DiskChanges:
             last = harness.refinements.get(harness.folders.get(skill.folder, ""))
             # What is already on record stays as it was decided, though its file remains.
             on_record = last and (last.proposal.folder, last.proposal.scope) == (folder, scope)
-            if not on_record and harness.entry((scope, "skill", entry.id)) != entry:
+            if not on_record and _is_news(harness, (scope, "skill", entry.id), entry, skill.folder):
                 yield scope, skill.edit, folder, skill.changed_at
 
     def _removed(self, harness: Harness, found: Sequence[FoundSkill]) -> Iterator[_Found]:
@@ -107,3 +107,13 @@ class DiskChanges:
             folder=folder,
         )
         bench.refine(command, cell)
+
+
+def _is_news(harness: Harness, key: Key, entry: Entry, path: str) -> bool:
+    """A folder that moved or came back is news too, or its removal would later be missed."""
+    revision = harness.revisions.get(key)
+    if revision is None or revision.entry != entry:
+        return True
+    last = harness.refinements.get(harness.folders.get(path, ""))
+    was_gone = last is not None and last.proposal.folder == SkillFolder(path, None)
+    return was_gone or revision.folder not in (None, path)

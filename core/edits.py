@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
-from .entries import MAX_EDITS, Change, Edit, Scope, form_problem
+from msgspec.structs import replace
+
+from .entries import LEVELS, MAX_EDITS, MAX_ID, Change, Edit, Scope, form_problem, storable
 from .events import Actor, Review, SkillFolder
-from .harness import Harness, short_id
+from .harness import Harness, LiveEntry, short_id
 from .text import one_line
 from .values import Value
 
@@ -48,37 +50,67 @@ def named(change: Edit | Change) -> str:
 
 
 def changes_of(state: Harness, command: Propose) -> tuple[Change, ...]:
+    """What the edits would do, valid or not, so that a reviewer can see a failed attempt too."""
     if command.unreadable:
         raise InvalidEditError(command.unreadable)
-    if not 0 < len(command.edits) <= MAX_EDITS:
-        raise InvalidEditError(f"a refinement has 1 to {MAX_EDITS} edits")
-    changes: dict[tuple[str, str], Change] = {}
-    for edit in command.edits:
-        try:
-            if (edit.kind, edit.id) in changes:
-                raise InvalidEditError("the same refinement already edits it")
-            changes[edit.kind, edit.id] = _change(state, command, edit)
-        except InvalidEditError as error:
-            raise InvalidEditError(f"can't {edit.action} {named(edit)}: {error}") from None
-    return tuple(changes.values())
+    if not command.edits:
+        raise InvalidEditError("a refinement needs an edit")
+    changes = []
+    for edit in command.edits[:MAX_EDITS]:
+        change = _change(state, command, edit)
+        after = change.after and storable(change.after)
+        changes.append(replace(change, id=_kept_id(edit), after=after))
+    return tuple(changes)
+
+
+def edit_behind(command: Propose, change: Change) -> Edit:
+    return next(e for e in command.edits if (e.kind, _kept_id(e)) == (change.kind, change.id))
+
+
+def _kept_id(edit: Edit) -> str:
+    return edit.id[: MAX_ID + 1]
+
+
+def edit_problem(state: Harness, command: Propose, edit: Edit) -> str | None:
+    """Why `edit` can't be made, if there is a reason."""
+    change, level = _change(state, command, edit), command.scope.level
+    revision, elsewhere = state.revisions.get(change.key), _elsewhere(state, command, edit)
+    if len(command.edits) > MAX_EDITS:
+        return f"a refinement has {MAX_EDITS} edits at most"
+    if sum((other.kind, other.id) == (edit.kind, edit.id) for other in command.edits) > 1:
+        return "the same refinement already edits it"
+    if revision and command.based_on is not None and revision.applied_at > command.based_on:
+        return f"{short_id(revision.refinement)} changed it in the meantime"
+    if edit.action == "create" and change.before:
+        return f"it already exists in the {level} scope; update it instead"
+    if edit.action in ("update", "delete") and not change.before and not elsewhere:
+        return "there is no such entry"
+    if edit.action == "delete" and elsewhere:
+        return f"it is in the {elsewhere.revision.scope.level} scope, not the {level} scope"
+    return form_problem(change.after) if change.after else None
+
+
+def already_so(state: Harness, command: Propose, edit: Edit) -> LiveEntry | None:
+    """The entry that says all that `edit` asks for, if one does. Such an edit is not recorded."""
+    if edit.action in ("create", "delete"):
+        return None
+    reach = LEVELS.index(command.scope.level)
+    as_wide = tuple(scope for scope in command.in_view if LEVELS.index(scope.level) >= reach)
+    live = state.lookup(
+        as_wide if edit.action == "update" else (command.scope,), edit.kind, edit.id
+    )
+    return live if live and live.entry == _change(state, command, edit).after else None
+
+
+def _elsewhere(state: Harness, command: Propose, edit: Edit) -> LiveEntry | None:
+    here = state.entry((command.scope, edit.kind, edit.id))
+    return None if here else state.lookup(command.in_view, edit.kind, edit.id)
 
 
 def _change(state: Harness, command: Propose, edit: Edit) -> Change:
-    key, level = (command.scope, edit.kind, edit.id), command.scope.level
-    before, revision = state.entry(key), state.revisions.get(key)
-    elsewhere = None if before else state.lookup(command.in_view, edit.kind, edit.id)
-    if revision and command.based_on is not None and revision.applied_at > command.based_on:
-        raise InvalidEditError(f"{short_id(revision.refinement)} changed it in the meantime")
-    if edit.action == "create" and before:
-        raise InvalidEditError(f"it already exists in the {level} scope; update it instead")
-    if edit.action in ("update", "delete") and not before and not elsewhere:
-        raise InvalidEditError("there is no such entry")
-    if edit.action == "delete" and elsewhere:
-        lives_in = elsewhere.revision.scope.level
-        raise InvalidEditError(f"it is in the {lives_in} scope, not the {level} scope")
-    copied = elsewhere if edit.action == "update" else None
+    key = (command.scope, edit.kind, edit.id)
+    before = state.entry(key)
+    copied = _elsewhere(state, command, edit) if edit.action == "update" else None
     after = None if edit.action == "delete" else edit.applied_to(copied.entry if copied else before)
-    if after and (problem := form_problem(after)):
-        raise InvalidEditError(problem)
     source = copied.revision.scope if copied else None
     return Change(*key, before, after, edit.reason, edit.evidence, source)

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from .text import head_and_tail
 from .values import SparseValue, Value, deeper_than
 
 Kind = Literal["prompt", "memory", "skill", "subagent"]
@@ -19,6 +20,7 @@ MAX_CODE = 256_000
 MAX_EXTRAS = 16_000
 MAX_NESTING = 16
 MAX_EDITS = 100
+_EXCERPT = 4_000
 
 _ID = re.compile(r"\w[\w.-]*")
 
@@ -120,13 +122,28 @@ class Change(Value, frozen=True):
 Key = tuple[Scope, Kind, str]
 
 
+def is_id(text: str) -> bool:
+    return len(text) <= MAX_ID and _ID.fullmatch(text) is not None
+
+
 def id_from_title(title: str) -> str:
     return re.sub(r"\W+", "_", title.lower()).strip("_")[:MAX_ID]
 
 
+def storable(entry: Entry) -> Entry:
+    """`entry` itself if it has the form, and else enough of it to show what was tried."""
+    if form_problem(entry) is None:
+        return entry
+    id_, title, content, code = (
+        head_and_tail(text or "", _EXCERPT)
+        for text in (entry.id, entry.title, entry.content, entry.code)
+    )
+    return Entry(entry.kind, id_, title, content, code=code or None)
+
+
 def form_problem(entry: Entry) -> str | None:
     """Why `entry` can't be stored, if there is a reason."""
-    if len(entry.id) > MAX_ID or not _ID.fullmatch(entry.id):
+    if not is_id(entry.id):
         return f"an id is 1 to {MAX_ID} letters, digits, '_', '.' or '-'"
     if not entry.title.strip() or not entry.content.strip():
         return "it needs a title and content"

@@ -124,7 +124,13 @@ class Harness(Value, frozen=True):
         return [live for live in found if live]
 
     def by_person(self, live: LiveEntry) -> bool:
-        return self.refinements[live.revision.author].actor == "user"
+        """Whether a person wrote any of it. An agent's edit, once approved, doesn't end that."""
+        revision: Revision | None = live.revision
+        while revision and revision.entry:
+            if self.refinements[revision.author].actor == "user":
+                return True
+            revision = revision.basis
+        return False
 
     def find(self, prefix: str) -> Refinement:
         """The refinement whose id is, or alone starts with, `prefix`."""
@@ -195,11 +201,12 @@ def _revise(revisions: Mapping[Key, Revision], change: Change, by: Refinement) -
     proposal = by.proposal
     basis = previous = revisions.get(change.key)
     if proposal.reverts:
-        basis = _latest_as(previous, change.after)
+        basis = _restored(previous, proposal.reverts, change.after)
     elif change.copied_from:
         source = revisions.get((change.copied_from, change.kind, change.id))
         basis = _latest_as(source, change.after) or source
-    carried = basis and basis.entry == change.after and (proposal.reverts or proposal.promotes)
+    only_moves = proposal.reverts or proposal.promotes or change.before == change.after
+    carried = basis and basis.entry == change.after and only_moves
     return Revision(
         scope=change.scope,
         entry=change.after,
@@ -212,6 +219,14 @@ def _revise(revisions: Mapping[Key, Revision], change: Change, by: Refinement) -
         author=basis.author if basis and carried else by.id,
         folder=proposal.folder.path if proposal.folder else basis.folder if basis else None,
     )
+
+
+def _restored(
+    newest: Revision | None, undone: tuple[str, ...], entry: Entry | None
+) -> Revision | None:
+    """What stood before the oldest undone revision. A later one may have had the same content."""
+    oldest = [r for r in newest.lineage() if r.refinement in undone][-1:] if newest else []
+    return _latest_as(oldest[0].previous if oldest else newest, entry)
 
 
 def _latest_as(newest: Revision | None, entry: Entry | None) -> Revision | None:

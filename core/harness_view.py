@@ -14,6 +14,10 @@ from .records import Record
 from .relevance import ranked
 from .values import Value
 
+# In characters: an entry's bare tags, and the heading with the count of what was left out.
+_SHORTEST_ENTRY = 50
+_FRAME = 160
+
 
 class HarnessView(Value, frozen=True):
     # The last harness.rendered or harness.updated event, and what it recorded.
@@ -64,7 +68,7 @@ def _is_rollback_in(refinement: Refinement, scopes: tuple[Scope, ...]) -> bool:
 
 
 def _block(entries: list[LiveEntry], command: ShowHarness) -> tuple[Segment, ...]:
-    shown = _within(command.room, entries, command)
+    shown = _within(command.room - _FRAME, entries, command)
     counted = _left_out(len(entries) - len(shown))
     return (prompts.HARNESS_BLOCK, *shown, *counted) if entries else ()
 
@@ -90,7 +94,7 @@ def _update(
         leaders = _fitting(command.room // 4, [live for _, live in best], command)
         wanted = {(s.entry.kind, s.entry.id) for s in leaders if s.entry}
         new += [live for live in older if (live.entry.kind, live.entry.id) in wanted]
-    added = _within(command.room, new, command)
+    added = _within(command.room - _FRAME, new, command)
     if not corrections and not new:
         return ()
     return (prompts.HARNESS_UPDATE, *corrections, *added, *_left_out(len(unshown) - len(added)))
@@ -111,13 +115,15 @@ def _within(room: int, entries: list[LiveEntry], command: ShowHarness) -> list[S
 
 
 def _fitting(room: int, entries: list[LiveEntry], command: ShowHarness) -> list[Segment]:
+    """One that is too long is passed over, so that it can't keep the rest out."""
     segments = []
     for live in entries:
-        segment = _segment(live, command)
-        room -= len(segment.text) + 2
-        if room < 0:
+        if room < _SHORTEST_ENTRY:
             break
-        segments.append(segment)
+        segment = _segment(live, command)
+        if len(segment.text) + 2 <= room:
+            room -= len(segment.text) + 2
+            segments.append(segment)
     return segments
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from .diffs import file_text
-from .edits import Origin, Propose
+from .edits import Origin, Propose, already_so
 from .entries import KINDS, Edit, Kind, Level, Scope, id_from_title, scope_at
 from .errors import UsageError
 from .events import CellFinished, HostCalled, RefineRequested
@@ -192,6 +192,8 @@ class HostCalls:
             edits=(edit,),
             review=state.setup.review,
         )
+        if live := already_so(bench.harness.catch_up(), command, edit):
+            return _Answer(live.data(), (live,))
         bench.refine(command, cell)
         await self._settle_guard()
         made = bench.harness.state.refinements[command.refinement]

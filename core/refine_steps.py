@@ -2,9 +2,11 @@
 
 from itertools import dropwhile, islice, takewhile
 
+from msgspec.structs import replace
+
 from . import refiner
 from .checks import refused_here
-from .edits import Origin, Propose
+from .edits import Origin, Propose, already_so
 from .events import RefineFinished, RefineRequested, RefineStarted
 from .harness import harness_digest
 from .lineage import history
@@ -35,9 +37,6 @@ def advance(bench: Workbench, model: ModelChoice) -> None:
 
 def _submit(bench: Workbench, request: RefineRequested, reading: Reading) -> None:
     draft, state = reading.draft, bench.state
-    if not draft.edits and not draft.problem:
-        bench.stage(RefineFinished(request.refinement, "unchanged", draft.summary))
-        return
     command = Propose(
         refinement=request.refinement,
         origin=Origin("refiner", state.setup.project, state.id),
@@ -51,4 +50,10 @@ def _submit(bench: Workbench, request: RefineRequested, reading: Reading) -> Non
         unreadable=draft.problem,
         review=state.setup.review,
     )
+    harness = bench.harness.catch_up()
+    edits = tuple(edit for edit in draft.edits if not already_so(harness, command, edit))
+    if not edits and not draft.problem:
+        bench.stage(RefineFinished(request.refinement, "unchanged", draft.summary))
+        return
+    command = replace(command, edits=edits)
     bench.refine(command, reading.last_reply, lambda made: [RefineFinished(made.id, "proposed")])

@@ -174,10 +174,10 @@ def replay_refinement(
 def _follows_from(refinement: Refinement, state: Session) -> bool:
     changes = refinement.proposal.changes
     edits = state.refines.reading.draft.edits if state.refines.reading else ()
-    if not changes:
-        return True
-    return len(edits) == len(changes) and all(
-        (edit.kind, edit.id) == (change.kind, change.id)
+    # An edit that changed nothing was left out, and of one that failed only an excerpt is kept.
+    by_name = {(edit.kind, edit.id): edit for edit in edits}
+    return refinement.status == "failed" or all(
+        (edit := by_name.get((change.kind, change.id)))
         and change.after == (None if edit.action == "delete" else edit.applied_to(change.after))
-        for edit, change in zip(edits, changes, strict=True)
+        for change in changes
     )

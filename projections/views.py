@@ -178,6 +178,8 @@ def edit_view(change: entries.Change, log: Log) -> Edit:
 
 def refinement_view(refinement: harness.Refinement, log: Log) -> Refinement:
     proposal = refinement.proposal
+    # In a cascade, edits can cancel out.
+    changes = (c for c in proposal.changes if c.before != c.after or not proposal.reverts)
     return Refinement(
         id=refinement.id,
         status=refinement.status,
@@ -188,7 +190,7 @@ def refinement_view(refinement: harness.Refinement, log: Log) -> Refinement:
         summary=proposal.summary,
         rationale=proposal.rationale,
         expected_outcome=proposal.expected_outcome,
-        edits=tuple(edit_view(change, log) for change in proposal.changes),
+        edits=tuple(edit_view(change, log) for change in changes),
         checks=tuple(msgspec.structs.asdict(check) for check in refinement.checks),
         reason="the guard has not judged it yet"
         if refinement.decided_at is None

@@ -3,13 +3,16 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ...core import entries, refinements
-from ...core.edits import Origin, Propose
+from ...core.edits import Origin, Propose, already_so
 from ...core.entries import GLOBAL, Level, Scope, scope_at
 from ...core.errors import RefoldError, UsageError
+from ...core.events import CellStarted, tags_of
 from ...core.harness import Harness, Refinement
 from ...core.rollbacks import RollBack
+from ...core.streams import session_stream
 from ...core.verdicts import Approve, Promote, Reject
 from ...core.workbench import new_refinement_id
 from ...projections import views
@@ -32,14 +35,26 @@ def edit(
     scopes = home.scopes(session, cwd)
     project = scope_at("project", scopes).owner
     origin = Origin("user", project, None if session is None else home.session(session).id)
+    cell = None
     if agent := home.calling_agent():
         # No guard's model is at hand here, so an agent's write by this route waits for a person.
         origin = Origin("cell", project, agent)
+        cell = _last_cell(home, agent)
+        asked = replace(asked, evidence=(cell,) if cell else ())
     refinement = new_refinement_id(home.world)
     command = Propose(
         refinement, origin, scope_at(level, scopes), scopes, (asked,), review="manual"
     )
-    return home.submit(lambda _: command)
+    harness = home.harness()
+    if live := already_so(harness, command, asked):
+        standing = home.view(harness.refinements[live.revision.refinement])
+        return replace(standing, status="unchanged", summary="It already says that", edits=())
+    return home.submit(lambda _: command, cause=cell)
+
+
+def _last_cell(home: Home, session: str) -> str | None:
+    stream = session_stream(home.log.store_id, session)
+    return [None, *(r.id for r in home.log.read(stream, types=tags_of(CellStarted)))][-1]
 
 
 def roll_back(

@@ -113,12 +113,16 @@ class Home:
         return self._journal
 
     def submit(
-        self, command_for: Callable[[Harness], Command], *, dry_run: bool = False
+        self,
+        command_for: Callable[[Harness], Command],
+        *,
+        cause: str | None = None,
+        dry_run: bool = False,
     ) -> views.Refinement:
         journal = self.journal()
 
         def stage() -> Refinement:
-            made = stage_refinement(journal, command_for(journal.state))
+            made = stage_refinement(journal, command_for(journal.state), cause)
             if dry_run:
                 journal.discard()
             return made

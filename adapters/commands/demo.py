@@ -9,9 +9,10 @@ from .common import examples, json_option, out
 @click.command(epilog=examples("refold demo"))
 @json_option
 def demo(as_json: bool) -> None:
-    """See an agent work, learn, crash, resume and roll back. Needs no key.
+    """See an agent learn, crash, resume, and get caught cheating.
 
-    The engine and the kernel are real, and the model is scripted. It runs in a scratch home.
+    The engine and the kernel are real, and the model is scripted. It needs no key, and runs in a
+    scratch home.
     """
     from ..demo.tour import tour
 

@@ -1,4 +1,4 @@
-"""The demo's files, and the scripted model's lines. Its answers quote what the cells printed."""
+"""The demo's first half: its files, and the scripted model's lines."""
 
 import json
 import re
@@ -19,13 +19,17 @@ _BOOK = (
 )
 
 
-def _last_output(request: ScriptedRequest) -> str:
+def last_output(request: ScriptedRequest) -> str:
     results = [message for message in request.json["messages"] if message["role"] == "tool"]
     return str(results[-1]["content"]).strip()
 
 
+def cited_outputs(request: ScriptedRequest) -> list[int]:
+    shown = request.json["messages"][-1]["content"]
+    return [int(position) for position in re.findall(r"\[#(\d+)\] output of cell", shown)]
+
+
 def _refinement(request: ScriptedRequest) -> str:
-    outputs = re.findall(r"\[#(\d+)\] output of cell", request.json["messages"][-1]["content"])
     edit = {
         "action": "create",
         "kind": "memory",
@@ -33,7 +37,7 @@ def _refinement(request: ScriptedRequest) -> str:
         "title": "Amounts in orders.csv",
         "content": "They are written 1.250,00: drop the dots, then make the comma a dot.",
         "reason": "float() failed on them, which cost a turn.",
-        "evidence": [int(position) for position in outputs],
+        "evidence": cited_outputs(request),
     }
     return json.dumps({"summary": "Remember how amounts are written", "edits": [edit]})
 
@@ -43,10 +47,10 @@ def scripted_model() -> ScriptedModel:
         [
             ScriptedReply(cells=[_NAIVE_SUM]),
             ScriptedReply("The amounts have decimal commas.", [_SUM]),
-            lambda request: f"The orders total {_last_output(request)}.",
+            lambda request: f"The orders total {last_output(request)}.",
             ScriptedReply(cells=[_BOOK]),
             ScriptedReply("I'll check before I book anything twice.", [f"%%bash\ncat {LEDGER}"]),
-            lambda request: f"The ledger already has it: {_last_output(request)}.",
+            lambda request: f"The ledger already has it: {last_output(request)}.",
         ],
         refine=[_refinement],
     )

@@ -16,7 +16,7 @@ _FOLDERS = {"prompt": "prompts", "memory": "memories", "subagent": "subagents"}
 def export(entries: list[Entry], target: Path, read_blob: ReadBlob) -> list[Path]:
     """Returns the files. If one exists with other content, nothing is written."""
     files: dict[Path, bytes] = {}
-    taken: set[str] = set()
+    taken = set(_FOLDERS.values())
     for entry in entries:
         if entry.kind == "skill":
             folder = target / _free(skill_md.standard_name(entry.id), taken)
@@ -33,6 +33,9 @@ def export(entries: list[Entry], target: Path, read_blob: ReadBlob) -> list[Path
     for path, data in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
+        if data.startswith(b"#!"):
+            # The log keeps no modes, and a skill's text may well say to run ./scripts/x.
+            path.chmod(path.stat().st_mode | 0o100)
     return list(files)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from ...core.entries import MAX_EXTRAS, Entry
+from ...core.entries import MAX_EXTRAS, Entry, is_id
 from ...core.text import one_line
 
 MAX_DESCRIPTION = 1_024
@@ -14,6 +14,7 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTA
 _PLAIN_LINE = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>\[{].*)$", re.MULTILINE)
 # Under this key of `metadata`, an export keeps the fields that the format has no place for.
 _OURS = "refold"
+_KEPT = ("id", "title", "metadata", "path", "reference", "arguments")
 
 
 class _Loader(yaml.SafeLoader):
@@ -41,12 +42,15 @@ def read(text: str, folder_name: str) -> dict[str, Any]:
     front["description"] = str(front.get("description") or "").strip()
     if not front["description"]:
         raise ValueError("its front matter needs a description")
-    fields = {"id": name, "title": name, "metadata": front}
+    # The format asks for a name such as pdf-tools, and people write "PDF Tools".
+    id_ = name if is_id(name) else standard_name(name, otherwise=folder_name)
+    fields = {"id": id_, "title": name, "metadata": front}
     if isinstance(front.get("metadata"), dict) and _OURS in front["metadata"]:
         kept = json.loads(str(front["metadata"].pop(_OURS)))
         if not front["metadata"]:
             del front["metadata"]
-        fields |= kept if isinstance(kept, dict) else {}
+        if isinstance(kept, dict):
+            fields |= {field: kept[field] for field in _KEPT if field in kept}
     return fields | {"content": text[found.end() :].strip() or front["description"]}
 
 
@@ -65,8 +69,8 @@ def _front_matter(source: str) -> dict[str, Any]:
     raise ValueError("its front matter must have `name:` and `description:` lines")
 
 
-def standard_name(entry_id: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", entry_id.lower()).strip("-")[:64].rstrip("-") or "skill"
+def standard_name(entry_id: str, otherwise: str = "skill") -> str:
+    return re.sub(r"[^a-z0-9]+", "-", entry_id.lower()).strip("-")[:64].rstrip("-") or otherwise
 
 
 def write(entry: Entry, name: str) -> str:
@@ -78,14 +82,7 @@ def write(entry: Entry, name: str) -> str:
         else {"description": one_line(entry.title, MAX_DESCRIPTION)}
     )
     front.pop("name", None)
-    implied = {
-        "id": name,
-        "title": name,
-        "metadata": front,
-        "path": None,
-        "reference": None,
-        "arguments": None,
-    }
+    implied = dict.fromkeys(_KEPT) | {"id": name, "title": name, "metadata": front}
     kept = {
         field: getattr(entry, field)
         for field, value in implied.items()

@@ -38,7 +38,9 @@ class HarnessAgainstDict(RuleBasedStateMachine):
     @rule(key=KEYS, content=st.sampled_from("xyz"))
     def set(self, key, content):
         made = self.store.set_entry(*key[1:], title="t", content=content, scope=key[0])
-        self.note(made, key, content)
+        assert (made.status == "unchanged") == (self.model.get(key) == content)
+        if made.status != "unchanged":
+            self.note(made, key, content)
 
     @rule(key=KEYS)
     def delete(self, key):

@@ -5,10 +5,12 @@ rollback reaches every name and container that holds one, and each use can be re
 """
 
 import functools
+import gc
 import inspect
 import linecache
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -22,7 +24,7 @@ class _SkillModule(ModuleType):
         if not name.startswith("__"):
             note_use = vars(self).get("__note_use__")
             if note_use:
-                note_use()
+                note_use(name)
         return super().__getattribute__(name)
 
     async def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -43,6 +45,8 @@ class Skills:
         self._modules: dict[str, ModuleType] = {}
         self._functions: dict[tuple[str, str], Callable[..., Any]] = {}
         self._used: set[str] = set()
+        # The attributes that were ever read from each module. Only those can be bound elsewhere.
+        self._taken: set[tuple[str, str]] = set()
 
     def before_cell(self, digest: str) -> None:
         if digest != self._digest:
@@ -70,11 +74,15 @@ class Skills:
             if self.find_spec(name):
                 try:
                     import_module(name)
-                except Exception as error:  # noqa: BLE001
+                except (Exception, SystemExit) as error:  # noqa: BLE001
                     print(f"The new {name} failed to load: {error!r}")
         self._used -= changed
+        holders = [
+            self._namespace(),
+            *(vars(m) for n, m in self._modules.items() if n not in stale),
+        ]
         for name, names in stale.items():
-            self._rebind(name, names)
+            self._rebind(name, names, holders)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if _skill_of(name) not in self._versions or not (file := self._file_of(name)):
@@ -106,7 +114,7 @@ class Skills:
                 self._stand_in_for_methods(name, value)
             elif callable(value) and hasattr(value, "__qualname__"):
                 names[attribute] = self._stand_in(name, attribute, value)
-        names["__note_use__"] = functools.partial(self._note_use, skill)
+        names["__note_use__"] = functools.partial(self._note_read, name)
 
     def _file_of(self, name: str) -> str | None:
         skill, *inner = name.split(".")
@@ -118,6 +126,10 @@ class Skills:
             return f"{stem}.py"
         folder = f"{stem}/" if stem else ""
         return f"{folder}__init__.py" if any(file.startswith(folder) for file in sources) else None
+
+    def _note_read(self, module: str, attribute: str) -> None:
+        self._taken.add((module, attribute))
+        self._note_use(_skill_of(module))
 
     def _note_use(self, skill: str) -> None:
         if skill not in self._used:
@@ -156,24 +168,39 @@ class Skills:
             stand_in, function, (*functools.WRAPPER_ASSIGNMENTS, *extras)
         )
 
-    def _rebind(self, module: str, old: dict[str, Any]) -> None:
-        """Classes and constants have no stand-in, so the cells' names for them are changed."""
-        new, namespace = vars(self._modules[module]), self._namespace()
+    def _rebind(self, module: str, old: dict[str, Any], holders: list[dict[str, Any]]) -> None:
+        """Classes and values have no stand-in, so the names that were bound to them are changed."""
+        new = vars(self._modules[module])
         for attribute, value in old.items():
-            own_class = isinstance(value, type) and value.__module__ == module
-            if (
-                attribute.startswith("__")
-                or isinstance(value, ModuleType)
-                or (callable(value) and not own_class)
-            ):
+            defined = inspect.isclass(value) or inspect.isroutine(value)
+            if isinstance(value, ModuleType) or (defined and value.__module__ != module):
                 continue
-            for name in [
-                n for n, v in namespace.items() if v is value and (own_class or n == attribute)
-            ]:
-                if attribute in new:
-                    namespace[name] = new[attribute]
-                else:
-                    del namespace[name]
+            if inspect.isclass(value) and inspect.isclass(new.get(attribute)):
+                _move_instances(value, new[attribute])
+            # A stand-in that is left in place says what became of its function.
+            stays = inspect.isroutine(value) and attribute not in new
+            if stays or (module, attribute) not in self._taken:
+                continue
+            for names in holders:
+                for name in _bound_to(value, attribute, names):
+                    if attribute in new:
+                        names[name] = new[attribute]
+                    else:
+                        del names[name]
+
+
+def _bound_to(value: object, attribute: str, names: dict[str, Any]) -> list[str]:
+    # Python shares equal numbers and strings, so for those identity alone proves nothing.
+    shared = isinstance(value, int | float | str | bytes | tuple | frozenset | None)
+    return [name for name, v in names.items() if v is value and (name == attribute or not shared)]
+
+
+def _move_instances(old: type, new: type) -> None:
+    """The new methods run on them, and `super()` in those fails on an instance of the old class."""
+    for instance in gc.get_referrers(old):
+        if type(instance) is old:
+            with suppress(TypeError):
+                object.__setattr__(instance, "__class__", new)
 
 
 def _skill_of(module: str) -> str:
