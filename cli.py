@@ -1,6 +1,7 @@
 """The entry point: finds the command, runs it, and turns its errors into one line and a status."""
 
 import difflib
+import functools
 import io
 import os
 import sys
@@ -52,6 +53,12 @@ def _load(path: str) -> click.Command:
     return command
 
 
+@functools.cache
+def _run_command() -> click.Command:
+    version = click.version_option(__version__, "-v", "--version", message="refold %(version)s")
+    return version(_load("run.run"))
+
+
 def _overview() -> str:
     rows = (f"  {name:<13}{_load(path).get_short_help_str(64)}" for name, path in _COMMANDS.items())
     return "\b\nCommands (each has --help and --json):\n" + "\n".join(rows) + f"\n\n{_EXAMPLES}"
@@ -64,9 +71,7 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         _refuse_mistyped_command(arguments)
         arguments = arguments or ["--help"]
-        command = click.version_option(
-            __version__, "-v", "--version", message="refold %(version)s"
-        )(_load("run.run"))
+        command = _run_command()
         if any(option in arguments for option in _HELP_OPTIONS):
             command.epilog = _overview()
     with command.make_context(name, arguments, help_option_names=_HELP_OPTIONS) as context:

@@ -1,18 +1,40 @@
 """Runs refold's own commands in a scratch home, and shows each with its output."""
 
+import io
 import os
+import runpy
 import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 from ...core.errors import RefoldError
 from ..terminal.screen import Screen, Span
 
 _PATIENCE_SECONDS = 120
+_INTERRUPTED = 130
 _LINE_STYLES = {"+ ": "green", "- ": "red", "In [": "cyan", "session ": "dim"}
+
+
+class _Indented(io.StringIO):
+    """Shows each line that a command writes, as it comes."""
+
+    def __init__(self, screen: Screen) -> None:
+        super().__init__()
+        self._screen = screen
+        self._unfinished = ""
+
+    def write(self, text: str) -> int:
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        for line in lines:
+            style = next((s for start, s in _LINE_STYLES.items() if line.startswith(start)), "")
+            # The command must not fail for it. The stage's own next line will.
+            with suppress(OSError):
+                self._screen.say(Span(f"  {line}".rstrip(), style))
+        return len(text)
 
 
 class Stage:
@@ -20,6 +42,8 @@ class Stage:
         self.home = home
         self.workspace = workspace
         self._screen = screen
+        self._output = _Indented(screen)
+        self._environment = {"REFOLD_HOME": str(home), "NO_COLOR": "1"}
         self._scenes = 0
 
     def scene(self, title: str) -> None:
@@ -27,30 +51,61 @@ class Stage:
         self._screen.say()
         self._screen.say(Span(f"{self._scenes}. {title}", "bold"))
 
-    def refold(self, *arguments: str, kill_when: Callable[[], bool] | None = None) -> None:
-        self._prompt(shlex.join(("refold", *arguments)))
+    def refold(self, *arguments: str) -> None:
+        """In this process, since starting one for each command would double the demo's time."""
+        self._prompt("refold", *arguments)
+        try:
+            with self._as_a_command(arguments):
+                runpy.run_module("refold", run_name="__main__")
+        except SystemExit as ended:
+            _stop_unless_done(ended.code)
+
+    def refold_until_killed(self, *arguments: str, kill_when: Callable[[], bool]) -> None:
+        self._prompt("refold", *arguments)
         with subprocess.Popen(
             [sys.executable, "-P", "-m", "refold", *arguments],
             cwd=self.workspace,
-            env={**os.environ, "REFOLD_HOME": str(self.home), "NO_COLOR": "1"},
+            env=os.environ | self._environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
         ) as process:
-            if kill_when:
-                _kill(process, kill_when)
-            for line in process.stdout or ():
-                style = next((s for start, s in _LINE_STYLES.items() if line.startswith(start)), "")
-                self._screen.say("  ", Span(line.rstrip("\n"), style))
-        if kill_when and process.returncode < 0:
-            self._prompt(f"kill -9 {process.pid}")
-        elif process.returncode:
-            raise RefoldError(f"the demo stopped: that command exited with {process.returncode}")
+            _kill(process, kill_when)
+            self._output.write(process.communicate()[0])
+        if process.returncode < 0:
+            self._prompt("kill", "-9", str(process.pid))
+        else:
+            _stop_unless_done(process.returncode)
 
-    def _prompt(self, command: str) -> None:
-        self._screen.say(Span(f"$ {command}", "yellow"))
+    @contextmanager
+    def _as_a_command(self, arguments: tuple[str, ...]) -> Iterator[None]:
+        argv, stdin, environment = sys.argv, sys.stdin, dict(os.environ)
+        with (
+            open(os.devnull) as nothing,
+            chdir(self.workspace),
+            redirect_stdout(self._output),
+            redirect_stderr(self._output),
+        ):
+            sys.argv, sys.stdin = ["refold", *arguments], nothing
+            os.environ.update(self._environment)
+            try:
+                yield
+            finally:
+                sys.argv, sys.stdin = argv, stdin
+                os.environ.clear()
+                os.environ.update(environment)
+
+    def _prompt(self, *command: str) -> None:
+        self._screen.say(Span(f"$ {shlex.join(command)}", "yellow"))
+
+
+def _stop_unless_done(status: object) -> None:
+    if status == _INTERRUPTED:
+        raise KeyboardInterrupt
+    if status:
+        raise RefoldError(f"the demo stopped: that command exited with {status}")
 
 
 def _kill(process: "subprocess.Popen[str]", when: Callable[[], bool]) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from refold import ScriptedReply, ScriptedResponse
+from refold import ScriptedReply, ScriptedResponse, open_store
 
 
 def configure(home, model, *, model_keys=None, **provider_keys):
@@ -64,3 +64,31 @@ def results(request):
 
 def data(store, type, session=None):
     return [event.data for event in store.events(session, types=[type])]
+
+
+def skill(id, code, action="create", **more):
+    return memory(id, f"What {id} does.", action, kind="skill", code=code, **more)
+
+
+def verdict(word, reason="A reason.", **more):
+    return json.dumps({"verdict": word, "reason": reason, **more})
+
+
+def sent(model, purpose):
+    """The last message of each request of that purpose."""
+    return [refiner_input(request) for request in model.requests if request.purpose == purpose]
+
+
+def outputs(store, session=None):
+    return [cell["output"].strip() for cell in data(store, "cell.finished", session)]
+
+
+def meanwhile(home, change, reply):
+    """A step that lets a person change the harness before the model gives `reply`."""
+
+    def step(request):
+        with open_store(home) as other:
+            change(other)
+        return reply
+
+    return step
