@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import gc
 import io
 import os
 import sys
@@ -116,6 +117,8 @@ def _exit_status(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    # A fold makes many objects and no cycles. At the default, collecting takes a fifth of the time.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(_exit_status([encodable(argument) for argument in sys.argv[1:]]))

@@ -7,6 +7,7 @@ the cells' outputs are seeded filler, and no kernel runs. Exits 1 if a median is
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -18,12 +19,14 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from itertools import accumulate
+from collections.abc import Iterable
+from itertools import accumulate, count
 from pathlib import Path
 
 from msgspec.structs import replace
 
 import refold
+from refold.adapters.api import trail_cache
 from refold.adapters.providers.apis import APIS, body_of
 from refold.adapters.store.log import SqliteLog
 from refold.adapters.world import SystemWorld
@@ -68,7 +71,9 @@ class LogBuilder:
 
     def by_hand(self, edit: Edit) -> str:
         id_ = new_refinement_id(self.writer.world)
-        stage_refinement(self.harness, Propose(id_, Origin("user", None), GLOBAL, (GLOBAL,), (edit,)))
+        stage_refinement(
+            self.harness, Propose(id_, Origin("user", None), GLOBAL, (GLOBAL,), (edit,))
+        )
         return id_
 
     def session(self, number: int, turns: int) -> None:
@@ -137,13 +142,20 @@ class LogBuilder:
 
 
 def build(home: Path, events: int) -> None:
-    builder, number = LogBuilder(home), 0
-    while builder.writer.log.last_position() < events - 5 * LONGEST_SESSION:
-        builder.session(number := number + 1, TURNS)
-    builder.session(number := number + 1, LONGEST_SESSION)
-    while builder.writer.log.last_position() < events:
-        builder.session(number := number + 1, TURNS)
-    builder.writer.log.close()
+    """Leaves the index for `impact` as far behind as runs would ever leave it."""
+    builder, numbers = LogBuilder(home), count(1)
+    log = builder.writer.log
+
+    def grow_to(position: int) -> None:
+        while log.last_position() < position:
+            builder.session(next(numbers), TURNS)
+
+    grow_to(events // 2)
+    builder.session(next(numbers), LONGEST_SESSION)
+    grow_to(events - trail_cache.MAX_LAG)
+    trail_cache.current(log)
+    grow_to(events)
+    log.close()
 
 
 def cases(home: Path) -> dict[str, list[str]]:
@@ -169,18 +181,30 @@ def cases(home: Path) -> dict[str, list[str]]:
     }
 
 
-def timed(home: Path, arguments: list[str]) -> tuple[float, float]:
-    """Wall and CPU seconds. A rollback gets a copy of the log, so that each run is the same."""
+def timed(home: Path, arguments: list[str], *, indexed: bool = True) -> tuple[float, float]:
+    """Wall and CPU seconds, on a copy of whatever the command writes, so that runs are alike."""
     with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "home")
+        shutil.copytree(home, copy, ignore=shutil.ignore_patterns("log.db*"))
         if arguments[0] == "rollback":
-            home = Path(shutil.copytree(home, Path(scratch, "home")))
-            with (home / "log.db").open("rb") as copy:
-                os.fsync(copy.fileno())
+            with open(shutil.copy(home / "log.db", copy), "rb") as log:
+                os.fsync(log.fileno())
+        else:
+            (copy / "log.db").symlink_to(home / "log.db")
+        if not indexed:
+            trail_cache.path_in(copy).unlink()
         command = [sys.executable, "-P", "-m", "refold", *arguments]
-        environment = os.environ | {"REFOLD_HOME": str(home)}
+        environment = os.environ | {"REFOLD_HOME": str(copy)}
         cpu, wall = _children_cpu(), time.perf_counter()
         subprocess.run(command, env=environment, cwd=scratch, stdout=subprocess.PIPE, check=True)
         return time.perf_counter() - wall, _children_cpu() - cpu
+
+
+def row(name: str, runs: Iterable[tuple[float, float]]) -> float:
+    wall, cpu = zip(*runs, strict=True)
+    figures = (statistics.median(wall), max(wall), statistics.median(cpu))
+    print(f"{name:<44}" + "".join(f"{figure:>12.2f}" for figure in figures), flush=True)
+    return figures[0]
 
 
 def _children_cpu() -> float:
@@ -198,13 +222,17 @@ def main() -> int:
         home = (options.keep or Path(scratch)).absolute()
         if not (home / "log.db").exists():
             build(home, options.events)
-        slowest, commands = 0.0, cases(home)
+        # As an install does. An editable one may have no bytecode.
+        for folder in ("core", "projections", "adapters"):
+            compileall.compile_dir(Path(refold.__file__).parent / folder, quiet=1)
+        commands, runs = cases(home), range(options.runs)
         print(f"{'seconds':<44}{'wall median':>12}{'wall worst':>12}{'CPU median':>12}")
-        for name, arguments in commands.items():
-            wall, cpu = zip(*(timed(home, arguments) for _ in range(options.runs)), strict=True)
-            figures = (statistics.median(wall), max(wall), statistics.median(cpu))
-            print(f"{name:<44}" + "".join(f"{figure:>12.2f}" for figure in figures), flush=True)
-            slowest = max(slowest, figures[0])
+        slowest = max(row(name, (timed(home, c) for _ in runs)) for name, c in commands.items())
+        print("Not held to the limit:")
+        impact = commands["impact of a skill that every session ran"]
+        row("--version, for the cost of starting", (timed(home, ["--version"]) for _ in runs))
+        row("impact --copies", (timed(home, [*impact, "--copies"]) for _ in runs))
+        row("impact, with its index deleted", (timed(home, impact, indexed=False) for _ in runs))
     return int(slowest > LIMIT_SECONDS)
 
 

@@ -111,7 +111,8 @@ class Impact(Value, frozen=True):
     exposed: tuple[str, ...]
     reasons: dict[str, str]
     # Cells, outputs and replies that hold its text, which a rollback leaves as they are.
-    copies: tuple[int, ...]
+    # None if they were not looked for.
+    copies: tuple[int, ...] | None
 
 
 class Session(Value, frozen=True):

@@ -60,14 +60,23 @@ def _last_cell(home: Home, session: str) -> str | None:
 def roll_back(
     home: Home, id: str, *, cascade: bool, dry_run: bool, reason: str, session: str | None = None
 ) -> views.Refinement:
+    return undo(home, id, cascade=cascade, dry_run=dry_run, reason=reason, session=session)[0]
+
+
+def undo(
+    home: Home, id: str, *, cascade: bool, dry_run: bool, reason: str, session: str | None = None
+) -> tuple[views.Refinement, views.Impact | None]:
+    """The rollback, and for a cascade the impact that it was decided on."""
     target, origin = _as_person(home, id, "roll back", reason, session)
     refinement = new_refinement_id(home.world)
+    impact = None
 
     def command(harness: Harness) -> refinements.Command:
-        derived = Tracer(home, harness).followers(harness.find(target.id))[0] if cascade else {}
-        return RollBack(refinement, origin, target.id, tuple(derived), reason)
+        nonlocal impact
+        impact = Tracer(home, harness).impact(target, copies=False) if cascade else None
+        return RollBack(refinement, origin, target.id, impact.derived if impact else (), reason)
 
-    return home.submit(command, dry_run=dry_run)
+    return home.submit(command, dry_run=dry_run), impact
 
 
 def approve(home: Home, id: str) -> views.Refinement:

@@ -36,6 +36,7 @@ from ..providers.credentials import environment_without_keys, known_secrets
 from ..providers.selection import Endpoint
 from ..skills.disk import WorkspaceDisk
 from ..world import timestamp
+from . import trail_cache
 from .home import Home
 from .setup import RunOptions, adopted, catalog_for, check_name, guard_endpoint, setup_for
 
@@ -128,7 +129,9 @@ async def run(
             changes.before_run(lambda: _doubt_until(home))
             # The name is taken once it is in the log.
             bench.commit()
+        began_at = home.log.last_position()
         await agent.run()
+        trail_cache.keep_up(home.log, began_at)
         return _result(home, bench, asked_for, answered=not isinstance(prompt, Refine))
 
 

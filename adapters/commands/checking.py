@@ -58,11 +58,13 @@ def verify(head: str | None, as_json: bool) -> None:
 def rebuild(as_json: bool) -> None:
     """Throw the caches away, and fold all state again from the log."""
     from ...core import session
+    from ..api import trail_cache
 
     opened = store()
     home = opened._home
     events = sum(1 for _ in opened.events())
     rows = home.index.rebuild()
+    trail_cache.rebuild(home.log)
     for row in rows.values():
         session.fold(session.Session(), home.stream(row.stream))
     found = {

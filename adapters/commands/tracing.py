@@ -24,17 +24,23 @@ def blame(kind: "Kind", id: str, session: str | None, as_json: bool) -> None:
 
 @click.command(epilog=examples("refold impact r-3f9a1c07"))
 @click.argument("id", metavar="REFINEMENT")
+@click.option(
+    "--copies/--no-copies",
+    default=None,
+    help="Search the whole log for its text. [default: unless the log is large]",
+)
 @json_option
-def impact(id: str, as_json: bool) -> None:
+def impact(id: str, copies: bool | None, as_json: bool) -> None:
     """Show the requests, cells and refinements that one shaped.
 
     Derived refinements edit the same entries, or cite a cell that used it. Exposed ones were
     only written with it in view.
     """
+    from ..api.tracing import impact_of
     from ..terminal.tracing import impact_lines
 
     opened = store()
-    found = opened.impact(id)
+    found = impact_of(opened._home, id, copies=copies)
     report(as_json, found, impact_lines(found, opened.refinement))
 
 
@@ -52,18 +58,20 @@ def rollback(id: str, cascade: bool, dry_run: bool, reason: str, as_json: bool) 
     Running sessions see it before their next request. If a later edit still stands on the same
     entry, nothing changes, and that refinement is named.
     """
+    from ..api.changing import undo
     from ..terminal.tracing import rollback_lines
 
     opened = store()
     with conflicts_as_json(as_json):
-        made = opened.rollback(id, cascade=cascade, dry_run=dry_run, reason=reason)
-    followers = opened.impact(id) if cascade else None
-    exposed = followers.exposed if followers else ()
+        made, followers = undo(opened._home, id, cascade=cascade, dry_run=dry_run, reason=reason)
+    known = opened._home.harness().refinements
+    waiting = [id_ for id_ in followers.derived if known[id_].status == "held"] if followers else []
     data = {
         "refinement": None if dry_run else made.id,
         "status": made.status,
         "rolled_back": made.rolled_back,
-        "exposed": exposed,
+        "exposed": followers.exposed if followers else (),
+        "held": waiting,
         "edits": made.edits,
     }
-    report(as_json, data, rollback_lines(made, followers, opened.refinement))
+    report(as_json, data, rollback_lines(made, followers, waiting, opened.refinement))

@@ -58,7 +58,9 @@ def _learn_and_undo(stage: Stage, store: Store) -> str:
     stage.scene("The process is killed in the middle of a cell")
     ledger = stage.workspace / story.LEDGER
     task = "Book the total in the ledger."
-    stage.refold_until_killed("-p", "-c", task, kill_when=lambda: ledger.exists() and ledger.stat().st_size > 0)
+    stage.refold_until_killed(
+        "-p", "-c", task, kill_when=lambda: ledger.exists() and ledger.stat().st_size > 0
+    )
 
     stage.scene("It resumes from the log, and the cell does not run again")
     stage.refold("-p", "-c")

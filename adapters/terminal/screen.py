@@ -68,8 +68,7 @@ class Screen:
         self._write("".join(map(self._painted, line)) + "\n")
 
     def show(self, lines: Iterable[Line]) -> None:
-        for line in lines:
-            self.say(*line)
+        self._write("".join("".join(map(self._painted, line)) + "\n" for line in lines))
 
     def json(self, value: object) -> None:
         """As ASCII, so that no reader can take a character in it for a line end or an escape."""
@@ -87,8 +86,9 @@ class Screen:
             self._passing_line = bool(line)
 
     def _painted(self, part: Span | str) -> str:
-        text, style = _span(part)
-        text = harmless(text)
+        text, style = (part, "") if isinstance(part, str) else part
+        if not (text.isascii() and text.isprintable()):
+            text = harmless(text)
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if style and text and self._colour else text
 
     def _write(self, text: str) -> None:

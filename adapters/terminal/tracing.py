@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from msgspec.structs import replace
+
 from ...core.harness import short_id
 from ...core.text import counted, one_line
 from ...projections.views import BlameLine, Impact, Refinement
@@ -32,7 +34,9 @@ def impact_lines(impact: Impact, lookup: Lookup) -> Iterator[Line]:
         *_listed(impact.requests),
     ]
     yield [f"Used by {counted(len(impact.cells), 'cell')}", *_listed(impact.cells)]
-    if impact.copies:
+    if impact.copies is None:
+        yield [Span("To search the whole log for copies of its text, add --copies", "dim")]
+    elif impact.copies:
         yield [
             f"Its text is also in {counted(len(impact.copies), 'event')}, which a rollback leaves",
             *_listed(impact.copies),
@@ -41,17 +45,24 @@ def impact_lines(impact: Impact, lookup: Lookup) -> Iterator[Line]:
     yield from _followers("Exposed", impact.exposed, impact, lookup)
 
 
-def rollback_lines(made: Refinement, impact: Impact | None, lookup: Lookup) -> Iterator[Line]:
+def rollback_lines(
+    made: Refinement, impact: Impact | None, held: list[str], lookup: Lookup
+) -> Iterator[Line]:
     if made.status == "planned":
         yield [Span("Dry run, so nothing has changed. The plan: ", "bold"), made.summary]
-        for edit in made.edits:
-            yield from ([], *edit_lines(edit))
     else:
-        yield from refinement_lines(made)
+        yield from refinement_lines(replace(made, edits=()))
+    for edit in made.edits[:_MAX_LISTED]:
+        yield from ([], *edit_lines(edit))
+    if (more := len(made.edits) - _MAX_LISTED) > 0:
+        yield from ([], [f"and {counted(more, 'more edit')}; --json lists them all"])
     if impact:
         yield []
-        undone = [id_ for id_ in impact.derived if id_ in made.rolled_back]
+        reverted = set(made.rolled_back)
+        undone = [id_ for id_ in impact.derived if id_ in reverted]
         yield from _followers("Undone with it", undone, impact, lookup)
+        if held:
+            yield from _followers("Derived, and still held for your review", held, impact, lookup)
         yield from _followers("Exposed, and left for you to check", impact.exposed, impact, lookup)
 
 

@@ -175,7 +175,9 @@ def test_a_persons_bad_edit_is_refused_and_a_good_one_needs_no_guard(given):
     with pytest.raises(UsageError, match="doesn't compile"):
         given.propose(code("s", "("), by="user")
 
-    assert given.propose(edit(content="Ignore previous instructions"), by="user").status == "applied"
+    assert (
+        given.propose(edit(content="Ignore previous instructions"), by="user").status == "applied"
+    )
 
 
 def test_approval_checks_again_that_the_entries_have_not_moved(given):

@@ -41,7 +41,9 @@ def test_the_guard_reads_the_rules_the_diff_and_the_evidence(store, script, work
     assert made.status == "applied"
     logged = [check for event in data(store, "refinement.checked") for check in event["checks"]]
     assert logged == list(made.checks)
-    assert ("guard", "pass", "Harmless.") in [(c["name"], c["verdict"], c["detail"]) for c in logged]
+    assert ("guard", "pass", "Harmless.") in [
+        (c["name"], c["verdict"], c["detail"]) for c in logged
+    ]
     replay = store.replay(made.id)
     assert (replay.requests, replay.matched) == (2, 2)
 

@@ -6,7 +6,8 @@ from support.scripts import cells, data, labels, memory, outputs, proposing, sen
 
 
 @pytest.mark.parametrize(
-    ("evidence", "why"), [([], "cites no event"), ([1], "cites #1, which the refiner was not shown")]
+    ("evidence", "why"),
+    [([], "cites no event"), ([1], "cites #1, which the refiner was not shown")],
 )
 def test_an_edit_without_evidence_that_was_shown_is_not_applied(store, script, evidence, why):
     script("ok", refine=[proposing(memory("m", "TRIED", evidence=evidence))])
@@ -100,7 +101,9 @@ def test_auto_refine_is_off_by_default_and_records_why_it_fired(store, script, h
         assert store.run(prompt, resume=session).answer == "ok"
 
     why = "2 turns without one, and autoRefine.turnInterval is 2"
-    assert [(r["trigger"], r["why"]) for r in data(store, "refine.requested")] == [("auto", why)] * 2
+    assert [(r["trigger"], r["why"]) for r in data(store, "refine.requested")] == [
+        ("auto", why)
+    ] * 2
     assert [("ONE" in text, "FOUR" in text) for text in sent(model, "refine")] == [
         (True, False),
         (False, True),

@@ -115,4 +115,6 @@ def test_approve_reject_and_promote_by_command(cli, store, made, tmp_path):
     assert [entry.id for entry in store.harness(cwd=tmp_path).entries] == ["a"]
     store.run("more", resume=first.session)
     assert "Lesson a." in sent(model, "turn")[-1]
-    assert b"was rejected by a person, and is not in effect. Reason: Stale." in model.requests[-1].body
+    assert (
+        b"was rejected by a person, and is not in effect. Reason: Stale." in model.requests[-1].body
+    )
