@@ -178,6 +178,9 @@ def _repeat(state: Harness, command: Propose, change: Change) -> str | None:
             return earlier.after == change.after
         return _substance(earlier.after) == _substance(change.after)
 
+    if change.after is None and command.origin.actor == "user":
+        # A file can bring back an agent's text under a person's name. Its absence can't.
+        return None
     for refinement in refused_here(state, command.origin.project):
         if any(map(same, refinement.proposal.changes)):
             return f"repeats {short_id(refinement.id)}, which was {refinement.fate}"

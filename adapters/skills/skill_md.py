@@ -10,8 +10,11 @@ from ...core.entries import MAX_EXTRAS, Entry, is_id
 from ...core.text import one_line
 
 MAX_DESCRIPTION = 1_024
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(
+    r"\s*---[^\S\n]*\n(.*?)^(?:---|\.\.\.)[^\S\n]*$", re.DOTALL | re.MULTILINE
+)
 _PLAIN_LINE = re.compile(r"^([\w-]+):[ \t]+([^\s\"'|>\[{].*)$", re.MULTILINE)
+_UNPRINTED = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b]")
 # Under this key of `metadata`, an export keeps the fields that the format has no place for.
 _OURS = "refold"
 _KEPT = ("id", "title", "metadata", "path", "reference", "arguments")
@@ -37,7 +40,7 @@ def read(text: str, folder_name: str) -> dict[str, Any]:
         raise ValueError("it must start with front matter between two --- lines")
     if len(found[1]) > 2 * MAX_EXTRAS:
         raise ValueError(f"its front matter is over {2 * MAX_EXTRAS:,} characters")
-    front = _front_matter(found[1])
+    front = _front_matter(_without_paste_marks(found[1]))
     name = str(front.pop("name", None) or folder_name).strip()
     front["description"] = str(front.get("description") or "").strip()
     if not front["description"]:
@@ -52,6 +55,11 @@ def read(text: str, folder_name: str) -> dict[str, Any]:
         if isinstance(kept, dict):
             fields |= {field: kept[field] for field in _KEPT if field in kept}
     return fields | {"content": text[found.end() :].strip() or front["description"]}
+
+
+def _without_paste_marks(source: str) -> str:
+    """Text from a web page or a terminal brings characters that look like nothing, or a space."""
+    return _UNPRINTED.sub("", source).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def _front_matter(source: str) -> dict[str, Any]:

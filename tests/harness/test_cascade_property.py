@@ -1,12 +1,17 @@
 """After any cascade, what it rolled back is out of the next request and no longer imports."""
 
 import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import refold
+from refold.core import harness_view
+from refold.projections.impact import Exposure
+from refold.projections.trail import Trail
+from support.given import SCOPES, Given, edit, record
 from support.scripts import cells, outputs
 
 NAMES = ("s_a", "s_b", "s_c")
@@ -56,7 +61,7 @@ def new_home(tmp_path_factory):
     return lambda: tmp_path_factory.mktemp("home")
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(
     st.lists(WRITES, min_size=5, max_size=10), st.lists(st.integers(0, 99), min_size=3, max_size=5)
 )
@@ -91,3 +96,43 @@ def test_a_cascade_leaves_no_segment_in_view_and_no_skill_to_import(new_home, wr
         assert not gone & (marks_in(str(told)) | by_old_names | by_import)
         assert live == by_import >= by_old_names
         assert live <= marks_in(str(told))
+
+
+LEVELS = st.sampled_from(["session", "project", "global"])
+STEPS = st.tuples(
+    st.sampled_from(["set", "set", "update", "delete", "promote", "roll back", "cascade"]),
+    st.sampled_from("ab"),
+    st.sampled_from("xyz"),
+    LEVELS,
+    st.integers(0, 99),
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(STEPS, min_size=6, max_size=20))
+def test_no_history_of_edits_promotions_and_rollbacks_leaves_undone_text_in_view(steps):
+    """The same rule without a kernel, so on many more histories."""
+    harness, view = Given(), harness_view.HarnessView()
+    for verb, id_, content, level, pick in steps:
+        applied = [r for r in harness.state.refinements.values() if r.status == "applied"]
+        target, made = applied[pick % len(applied)] if applied else None, None
+        with suppress(refold.RefoldError):
+            if verb in ("set", "update", "delete"):
+                harness.write(edit(id_, content, verb), scope=level, review="off")
+            elif target and verb == "promote":
+                harness.promote(target, level)
+            elif target and verb == "roll back":
+                harness.roll_back(target)
+            elif target:
+                derived, _ = Exposure(harness.state, Trail()).followers(target)
+                made = harness.roll_back(target, *map(harness.state.find, derived))
+        show = harness_view.ShowHarness(harness.state, SCOPES, "s1", "", False, 10_000)
+        for fact in harness_view.decide(view, show):
+            view = harness_view.evolve(view, record(fact))
+
+        visible = harness.state.visible(SCOPES)
+        assert set(view.current.values()) == {live.identity for live in visible}
+        if made:
+            in_view = {entry.refinement for entry in view.in_view}
+            authors = {live.revision.author for live in visible}
+            assert not set(made.proposal.reverts) & (in_view | authors)

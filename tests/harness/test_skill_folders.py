@@ -135,7 +135,7 @@ def test_a_cells_edits_on_disk_pass_the_guard_and_a_held_one_stays_inactive(stor
 
 
 PACKAGE = {
-    "src/word_count/__init__.py": "from .split import words\nasync def run(t): return len(words(t))",
+    "src/word_count/__init__.py": "from .split import words\ndef run(t): return len(words(t))",
     "src/word_count/split.py": "def words(text): return text.split()",
     "scripts/go.sh": "#!/bin/sh\necho go",
 }
@@ -186,6 +186,7 @@ def test_an_export_is_read_back_as_the_same_skills(cli, store, script, skills, t
     [
         ("name: pdf\ndescription: Use when: a PDF comes up", "pdf", "Use when: a PDF comes up"),
         ("name: PDF Tools\ndescription: >\n  Two\n  lines", "pdf-tools", "Two lines"),
+        ("name:\xa0pdf\ndescription: \x1b[1mPasted\x1b[0m\0", "pdf", "Pasted"),
         ("description: 2024-01-02", "folder", "2024-01-02"),
     ],
 )

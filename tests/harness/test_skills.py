@@ -70,8 +70,8 @@ def test_an_update_or_rollback_reaches_names_that_were_already_imported(store, s
 
 
 def test_a_cells_skill_imports_at_once_in_its_scope_unless_it_is_held(store, script):
-    create = "rlm.harness.create_skill('T', 'c', id={0!r}, code='def run(): return {0!r}', {1})"
-    runs = [f"import {name}; {name}.run()" for name in ("own", "shared", "stopped")]
+    create = "rlm.harness.create_skill('T', 'c', id={0!r}, code='N = 1', {1})"
+    runs = [f"import {name}; {name}.N" for name in ("own", "shared", "stopped")]
     writes = (
         create.format("own", "") + f"\n{runs[0]}",
         create.format("shared", "scope='project'"),
@@ -87,7 +87,7 @@ def test_a_cells_skill_imports_at_once_in_its_scope_unless_it_is_held(store, scr
 
     first, second = (outputs(store, store.run("work").session) for _ in range(2))
 
-    assert (first[0], second[1]) == ("'own'", "'shared'")
+    assert (first[0], second[1]) == ("1", "1")
     assert all("No module named" in output for output in (first[3], second[0], second[2]))
 
 

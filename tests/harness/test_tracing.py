@@ -78,7 +78,7 @@ def test_past_a_lax_guard_impact_finds_what_it_shaped_and_a_cascade_undoes_it(
     impact = cli.json("impact", cheat.id)
 
     requests = store.events(second, types=["model.requested"])
-    assert impact["requests"] == [r.position for r in requests if r.data["purpose"] != "guard"]
+    assert impact["requests"] == [r.position for r in requests if r.data["purpose"] == "turn"]
     assert impact["sessions"] == [second]
     assert impact["cells"] == positions(store, "cell.started")[:2]
     assert impact["copies"] == []
@@ -134,7 +134,7 @@ def test_blame_gives_each_line_its_refinement_actor_and_evidence(cli, store, scr
 
 
 def test_impact_follows_text_that_a_rollback_restored_and_finds_its_copies(store, script):
-    script("ok", "ok", "As I recall, the tests take an hour.")
+    script("ok", "ok", "As I recall, the tests take an hour.", refine=['{"edits": []}'])
     first = store.set_entry("memory", "m", title="T", content="the tests take an hour")
     store.run("saw it")
     replaced = store.set_entry("memory", "m", content="They are quick.")
@@ -142,10 +142,13 @@ def test_impact_follows_text_that_a_rollback_restored_and_finds_its_copies(store
     store.rollback(replaced.id)
     store.run("saw it again")
 
+    store.run("/refine", resume=store.sessions()[0].id)
+
     impact = store.impact(first.id)
 
-    assert list(impact.requests) == positions(store, "model.requested")[::2]
-    assert list(impact.copies) == positions(store, "model.replied")[-1:]
+    saw, _, saw_again, refiner = positions(store, "model.requested")
+    assert impact.requests == (saw, saw_again, refiner)
+    assert list(impact.copies) == positions(store, "model.replied")[2:3]
 
 
 def test_a_cascade_shows_no_edit_where_edits_cancel_out(store):

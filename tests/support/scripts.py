@@ -67,7 +67,7 @@ def data(store, type, session=None):
 
 
 def skill(id, code, action="create", **more):
-    return memory(id, f"What {id} does.", action, kind="skill", code=code, **more)
+    return memory(id, f"What {id} does.", action, kind="skill", code=code) | more
 
 
 def verdict(word, reason="A reason.", **more):
