@@ -37,7 +37,8 @@ class Exposure:
 
     def requests(self, refinement: str) -> dict[int, str]:
         """The position of each request that had it in view, with that request's stream."""
-        carriers, found = self._carriers[refinement], {}
+        carriers = self._carriers[refinement]
+        found: dict[int, str] = {}
         for stream, views in self._trail.views.items():
             in_view = False
             for view in views:

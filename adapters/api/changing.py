@@ -1,6 +1,6 @@
 """A person's changes to the harness, made outside any run."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -63,20 +63,28 @@ def roll_back(
     return undo(home, id, cascade=cascade, dry_run=dry_run, reason=reason, session=session)[0]
 
 
+class Undone(NamedTuple):
+    rollback: views.Refinement
+    # For a cascade: the impact that it was decided on, and the derived refinements still held.
+    impact: views.Impact | None
+    held: list[str]
+
+
 def undo(
     home: Home, id: str, *, cascade: bool, dry_run: bool, reason: str, session: str | None = None
-) -> tuple[views.Refinement, views.Impact | None]:
-    """The rollback, and for a cascade the impact that it was decided on."""
+) -> Undone:
     target, origin = _as_person(home, id, "roll back", reason, session)
     refinement = new_refinement_id(home.world)
-    impact = None
+    impact: views.Impact | None = None
 
     def command(harness: Harness) -> refinements.Command:
         nonlocal impact
         impact = Tracer(home, harness).impact(target, copies=False) if cascade else None
         return RollBack(refinement, origin, target.id, impact.derived if impact else (), reason)
 
-    return home.submit(command, dry_run=dry_run), impact
+    made = home.submit(command, dry_run=dry_run)
+    known, derived = home.harness().refinements, impact.derived if impact else ()
+    return Undone(made, impact, [id_ for id_ in derived if known[id_].status == "held"])
 
 
 def approve(home: Home, id: str) -> views.Refinement:

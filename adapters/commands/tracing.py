@@ -63,15 +63,14 @@ def rollback(id: str, cascade: bool, dry_run: bool, reason: str, as_json: bool) 
 
     opened = store()
     with conflicts_as_json(as_json):
-        made, followers = undo(opened._home, id, cascade=cascade, dry_run=dry_run, reason=reason)
-    known = opened._home.harness().refinements
-    waiting = [id_ for id_ in followers.derived if known[id_].status == "held"] if followers else []
+        undone = undo(opened._home, id, cascade=cascade, dry_run=dry_run, reason=reason)
+    made, followers, held = undone
     data = {
         "refinement": None if dry_run else made.id,
         "status": made.status,
         "rolled_back": made.rolled_back,
         "exposed": followers.exposed if followers else (),
-        "held": waiting,
+        "held": held,
         "edits": made.edits,
     }
-    report(as_json, data, rollback_lines(made, followers, waiting, opened.refinement))
+    report(as_json, data, rollback_lines(*undone, opened.refinement))

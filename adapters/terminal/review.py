@@ -10,10 +10,11 @@ from ...core.errors import RefoldError
 from ...core.harness import short_id
 from ...core.trajectory import labelled
 from ...projections.views import Refinement
+from ..api.changing import undo
 from ..api.store import Store
 from .refinements import refinement_lines
 from .screen import Aside, Line, Screen, Span
-from .tracing import impact_lines
+from .tracing import impact_lines, rollback_lines
 
 _EVIDENCE_CHARACTERS = 1_500
 _KEYS = {
@@ -76,7 +77,7 @@ def _decide(store: Store, refinement: Refinement, screen: Screen, aside: Aside) 
                     store.reject(refinement.id, reason=_read_reason(screen))
                     outcome = "rejected"
                 case "b" | "c":
-                    store.rollback(refinement.id, cascade=key == "c", reason=_read_reason(screen))
+                    _roll_back(store, refinement, screen, cascade=key == "c")
                     outcome = "rolled back"
                 case "i":
                     screen.show(impact_lines(store.impact(refinement.id), store.refinement))
@@ -92,6 +93,13 @@ def _decide(store: Store, refinement: Refinement, screen: Screen, aside: Aside) 
         else:
             screen.say(Span(f"{short_id(refinement.id)} {outcome}", "green"))
             return outcome
+
+
+def _roll_back(store: Store, refinement: Refinement, screen: Screen, *, cascade: bool) -> None:
+    reason = _read_reason(screen)
+    undone = undo(store._home, refinement.id, cascade=cascade, dry_run=False, reason=reason)
+    if cascade:
+        screen.show(rollback_lines(*undone, store.refinement))
 
 
 def _read_key() -> str:

@@ -103,6 +103,15 @@ def test_with_no_keys_to_read_review_decides_nothing(cli, made):
     assert [row["id"] for row in cli.rows("review")] == [r.id for r in made[1]]
 
 
+def test_a_cascade_from_the_walk_lists_what_is_left_to_check(cli, store, made):
+    *_, undone, exposed = made[1]
+
+    shown = cli("review", stdin=b"sscq").out
+
+    assert store.refinement(undone.id).status == "rolled_back"
+    assert f"Exposed, and left for you to check: 1\n  {exposed.id[:10]}" in shown
+
+
 def test_approve_reject_and_promote_by_command(cli, store, made, tmp_path):
     model, (first, second, *_) = made
     newer = store.set_entry("memory", "b", title="T", content="Newer.", scope="project")
