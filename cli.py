@@ -1,5 +1,6 @@
 """The entry point: finds the command, runs it, and turns its errors into one line and a status."""
 
+import atexit
 import difflib
 import functools
 import gc
@@ -117,8 +118,9 @@ def _exit_status(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    # A fold makes many objects and no cycles. At the default, collecting takes a fifth of the time.
+    # A fold makes many objects and no cycles. Collecting often, and again at exit, is wasted.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(_exit_status([encodable(argument) for argument in sys.argv[1:]]))

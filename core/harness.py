@@ -5,6 +5,7 @@ an entry's version never goes down, even across a delete.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
@@ -28,7 +29,7 @@ from .values import Value, digest_of, sha256
 Status = Literal["applied", "held", "rejected", "failed", "rolled_back"]
 
 
-class Revision(Value, frozen=True, eq=False):
+class Revision(Value, frozen=True, eq=False, dict=True):
     """One state of one entry. A deleted entry is a revision with no `entry`."""
 
     scope: Scope
@@ -37,7 +38,6 @@ class Revision(Value, frozen=True, eq=False):
     refinement: str
     # The version of the harness stream that applied it.
     applied_at: int
-    digest: str
     previous: "Revision | None"
     # What its content was made from: the previous revision, the one that a rollback restored,
     # or the one in another scope that was copied.
@@ -45,6 +45,10 @@ class Revision(Value, frozen=True, eq=False):
     # The refinement that wrote this content. Rollbacks and promotions only carry it.
     author: str
     folder: str | None
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([self.scope.level, self.entry])
 
     def lineage(self) -> Iterator["Revision"]:
         """This revision and those before it, newest first."""
@@ -184,8 +188,9 @@ def _progressed(known: Refinement, record: Record) -> Refinement:
         case RefinementChecked(checks=checks):
             return replace(known, checks=known.checks + checks)
         case RefinementApplied():
-            applied = replace(known, status="applied", reason="", applied_at=at, decided_at=at)
-            return replace(applied, reviewed=by_person)
+            return replace(
+                known, status="applied", reason="", applied_at=at, decided_at=at, reviewed=by_person
+            )
         case RefinementHeld(reason=reason):
             return replace(known, reason=reason, decided_at=at)
         case RefinementFailed(reason=reason):
@@ -213,7 +218,6 @@ def _revise(revisions: Mapping[Key, Revision], change: Change, by: Refinement) -
         version=previous.version + 1 if previous else 1,
         refinement=by.id,
         applied_at=by.applied_at or 0,
-        digest=digest_of([change.scope.level, change.after]),
         previous=previous,
         basis=basis,
         author=basis.author if basis and carried else by.id,
