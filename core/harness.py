@@ -5,6 +5,7 @@ an entry's version never goes down, even across a delete.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
@@ -28,7 +29,7 @@ from .values import Value, digest_of, sha256
 Status = Literal["applied", "held", "rejected", "failed", "rolled_back"]
 
 
-class Revision(Value, frozen=True, eq=False):
+class Revision(Value, frozen=True, eq=False, dict=True):
     """One state of one entry. A deleted entry is a revision with no `entry`."""
 
     scope: Scope
@@ -37,7 +38,6 @@ class Revision(Value, frozen=True, eq=False):
     refinement: str
     # The version of the harness stream that applied it.
     applied_at: int
-    digest: str
     previous: "Revision | None"
     # What its content was made from: the previous revision, the one that a rollback restored,
     # or the one in another scope that was copied.
@@ -45,6 +45,10 @@ class Revision(Value, frozen=True, eq=False):
     # The refinement that wrote this content. Rollbacks and promotions only carry it.
     author: str
     folder: str | None
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([self.scope.level, self.entry])
 
     def lineage(self) -> Iterator["Revision"]:
         """This revision and those before it, newest first."""
@@ -124,7 +128,13 @@ class Harness(Value, frozen=True):
         return [live for live in found if live]
 
     def by_person(self, live: LiveEntry) -> bool:
-        return self.refinements[live.revision.author].actor == "user"
+        """Whether a person wrote any of it. An agent's edit, once approved, doesn't end that."""
+        revision: Revision | None = live.revision
+        while revision and revision.entry:
+            if self.refinements[revision.author].actor == "user":
+                return True
+            revision = revision.basis
+        return False
 
     def find(self, prefix: str) -> Refinement:
         """The refinement whose id is, or alone starts with, `prefix`."""
@@ -178,8 +188,9 @@ def _progressed(known: Refinement, record: Record) -> Refinement:
         case RefinementChecked(checks=checks):
             return replace(known, checks=known.checks + checks)
         case RefinementApplied():
-            applied = replace(known, status="applied", reason="", applied_at=at, decided_at=at)
-            return replace(applied, reviewed=by_person)
+            return replace(
+                known, status="applied", reason="", applied_at=at, decided_at=at, reviewed=by_person
+            )
         case RefinementHeld(reason=reason):
             return replace(known, reason=reason, decided_at=at)
         case RefinementFailed(reason=reason):
@@ -195,23 +206,31 @@ def _revise(revisions: Mapping[Key, Revision], change: Change, by: Refinement) -
     proposal = by.proposal
     basis = previous = revisions.get(change.key)
     if proposal.reverts:
-        basis = _latest_as(previous, change.after)
+        basis = _restored(previous, proposal.reverts, change.after)
     elif change.copied_from:
         source = revisions.get((change.copied_from, change.kind, change.id))
         basis = _latest_as(source, change.after) or source
-    carried = basis and basis.entry == change.after and (proposal.reverts or proposal.promotes)
+    only_moves = proposal.reverts or proposal.promotes or change.before == change.after
+    carried = basis and basis.entry == change.after and only_moves
     return Revision(
         scope=change.scope,
         entry=change.after,
         version=previous.version + 1 if previous else 1,
         refinement=by.id,
         applied_at=by.applied_at or 0,
-        digest=digest_of([change.scope.level, change.after]),
         previous=previous,
         basis=basis,
         author=basis.author if basis and carried else by.id,
         folder=proposal.folder.path if proposal.folder else basis.folder if basis else None,
     )
+
+
+def _restored(
+    newest: Revision | None, undone: tuple[str, ...], entry: Entry | None
+) -> Revision | None:
+    """What stood before the oldest undone revision. A later one may have had the same content."""
+    oldest = [r for r in newest.lineage() if r.refinement in undone][-1:] if newest else []
+    return _latest_as(oldest[0].previous if oldest else newest, entry)
 
 
 def _latest_as(newest: Revision | None, entry: Entry | None) -> Revision | None:

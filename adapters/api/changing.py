@@ -1,15 +1,18 @@
 """A person's changes to the harness, made outside any run."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ...core import entries, refinements
-from ...core.edits import Origin, Propose
+from ...core.edits import Origin, Propose, already_so
 from ...core.entries import GLOBAL, Level, Scope, scope_at
 from ...core.errors import RefoldError, UsageError
+from ...core.events import CellStarted, tags_of
 from ...core.harness import Harness, Refinement
 from ...core.rollbacks import RollBack
+from ...core.streams import session_stream
 from ...core.verdicts import Approve, Promote, Reject
 from ...core.workbench import new_refinement_id
 from ...projections import views
@@ -32,27 +35,56 @@ def edit(
     scopes = home.scopes(session, cwd)
     project = scope_at("project", scopes).owner
     origin = Origin("user", project, None if session is None else home.session(session).id)
+    cell = None
     if agent := home.calling_agent():
         # No guard's model is at hand here, so an agent's write by this route waits for a person.
         origin = Origin("cell", project, agent)
+        cell = _last_cell(home, agent)
+        asked = replace(asked, evidence=(cell,) if cell else ())
     refinement = new_refinement_id(home.world)
     command = Propose(
         refinement, origin, scope_at(level, scopes), scopes, (asked,), review="manual"
     )
-    return home.submit(lambda _: command)
+    harness = home.harness()
+    if live := already_so(harness, command, asked):
+        standing = home.view(harness.refinements[live.revision.refinement])
+        return replace(standing, status="unchanged", summary="It already says that", edits=())
+    return home.submit(lambda _: command, cause=cell)
+
+
+def _last_cell(home: Home, session: str) -> str | None:
+    stream = session_stream(home.log.store_id, session)
+    return [None, *(r.id for r in home.log.read(stream, types=tags_of(CellStarted)))][-1]
 
 
 def roll_back(
     home: Home, id: str, *, cascade: bool, dry_run: bool, reason: str, session: str | None = None
 ) -> views.Refinement:
+    return undo(home, id, cascade=cascade, dry_run=dry_run, reason=reason, session=session)[0]
+
+
+class Undone(NamedTuple):
+    rollback: views.Refinement
+    # For a cascade: the impact that it was decided on, and the derived refinements still held.
+    impact: views.Impact | None
+    held: list[str]
+
+
+def undo(
+    home: Home, id: str, *, cascade: bool, dry_run: bool, reason: str, session: str | None = None
+) -> Undone:
     target, origin = _as_person(home, id, "roll back", reason, session)
     refinement = new_refinement_id(home.world)
+    impact: views.Impact | None = None
 
     def command(harness: Harness) -> refinements.Command:
-        derived = Tracer(home, harness).followers(harness.find(target.id))[0] if cascade else {}
-        return RollBack(refinement, origin, target.id, tuple(derived), reason)
+        nonlocal impact
+        impact = Tracer(home, harness).impact(target, copies=False) if cascade else None
+        return RollBack(refinement, origin, target.id, impact.derived if impact else (), reason)
 
-    return home.submit(command, dry_run=dry_run)
+    made = home.submit(command, dry_run=dry_run)
+    known, derived = home.harness().refinements, impact.derived if impact else ()
+    return Undone(made, impact, [id_ for id_ in derived if known[id_].status == "held"])
 
 
 def approve(home: Home, id: str) -> views.Refinement:

@@ -39,6 +39,7 @@ from ..sandbox.enclosure import Enclosure
 from ..sandbox.places import temp_root
 from ..skills.disk import WorkspaceDisk
 from ..world import timestamp
+from . import trail_cache
 from .home import Home
 from .options import RunOptions
 from .setup import adopted, catalog_for, check_name, check_options, guard_endpoint, setup_for
@@ -138,7 +139,9 @@ async def run(
             changes.before_run(lambda: _doubt_until(home))
             # The name is taken once it is in the log.
             bench.commit()
+        began_at = home.log.last_position()
         await agent.run()
+        trail_cache.keep_up(home.log, began_at)
         return _result(home, bench, asked_for, answered=not isinstance(prompt, Refine))
 
 
