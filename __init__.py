@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from .adapters.api.store import Store, open_store
+    from .adapters.exchange.outcomes import Exported, Imported, SourceProblem
     from .adapters.providers.scripted import ScriptedModel, ScriptedRequest, ScriptedResponse
     from .adapters.providers.scripted_streams import ScriptedReply
     from .core.errors import (
@@ -41,8 +42,10 @@ __all__ = [
     "Edit",
     "Entry",
     "Event",
+    "Exported",
     "Harness",
     "Impact",
+    "Imported",
     "Problem",
     "Refinement",
     "RefoldError",
@@ -54,6 +57,7 @@ __all__ = [
     "ScriptedResponse",
     "Session",
     "SessionBusyError",
+    "SourceProblem",
     "StorageError",
     "Store",
     "UsageError",
@@ -67,6 +71,7 @@ _HOMES = (
     "projections.views",
     "projections.integrity",
     "projections.replay",
+    "adapters.exchange.outcomes",
     "adapters.api.store",
     "adapters.providers.scripted",
 )

@@ -31,6 +31,8 @@ _COMMANDS = {
     "impact": "tracing.impact",
     "rollback": "tracing.rollback",
     "replay": "checking.replay",
+    "export": "exchange.export",
+    "import": "exchange.import_",
     "verify": "checking.verify",
     "rebuild": "checking.rebuild",
     "demo": "demo.demo",

@@ -1,12 +1,12 @@
-"""A session's whole history: the sessions that it continues, then its own stream."""
+"""A session's whole history: the sessions that it continues, its own stream, and its harness."""
 
 from collections.abc import Iterator
 from itertools import takewhile
 
-from .events import SessionStarted
+from .events import BodiesSupplied, SessionStarted
 from .ports import Log
 from .records import Record, damaged_log, intact
-from .streams import event_id, split_event_id
+from .streams import STORE_STREAM, event_id, harness_stream, split_event_id
 
 
 def inherited(log: Log, stream: str) -> Iterator[Record]:
@@ -34,6 +34,16 @@ def history_to(log: Log, event: str) -> Iterator[Record]:
     stream, version = split_event_id(event)
     yield from inherited(log, stream)
     yield from _up_to(log, stream, version)
+
+
+def harness_of(log: Log, store: str) -> Iterator[Record]:
+    """A store's harness stream, with every body that this log has of it."""
+    foreign = store != log.store_id
+    facts = (record.fact for record in intact(log.read(STORE_STREAM))) if foreign else ()
+    supplied = {body for fact in facts if isinstance(fact, BodiesSupplied) for body in fact.bodies}
+    for record in intact(log.read(harness_stream(store)), foreign=foreign):
+        late = record.omitted and record.header.digest in supplied
+        yield record.with_body(log.get_blob(record.header.digest)) if late else record
 
 
 def _up_to(log: Log, stream: str, version: int) -> Iterator[Record]:

@@ -11,7 +11,7 @@ import msgspec
 
 from .errors import StorageError
 from .events import FACTS, Fact, Unreadable, tag_of
-from .streams import event_id
+from .streams import event_id, harness_stream, store_of
 from .values import SparseValue, Value, sha256
 
 FORMAT = 1
@@ -51,11 +51,24 @@ class Record(Value, frozen=True):
     def data(self) -> dict[str, Any]:
         """The body as it is stored, whether or not this version knows its type."""
         try:
-            data = msgspec.json.decode(self.stored.split(b"\n", 2)[-1], type=dict[str, Any])
+            data = msgspec.json.decode(self.body, type=dict[str, Any])
         except (ValueError, RecursionError):
             return {}
         data.pop("type", None)
         return data
+
+    @property
+    def body(self) -> bytes:
+        return self.stored.split(b"\n", 2)[-1]
+
+    @property
+    def omitted(self) -> bool:
+        return isinstance(self.fact, Unreadable) and self.fact.omitted
+
+    def with_body(self, body: bytes) -> "Record":
+        """The same link of the chain, with its body left out or put back."""
+        stored = self.stored.removesuffix(self.body) + body
+        return unseal(self.position, self.stream, self.version, self.header.type, stored)
 
 
 class Tip(Value, frozen=True):
@@ -109,6 +122,8 @@ def unseal(position: int, stream: str, version: int, tag: str, stored: bytes) ->
         fact = Unreadable("was altered: its header doesn't match its hash", damaged=True)
     elif header.id != expected_id:
         fact = Unreadable(f"was reordered: it was recorded as {header.id}", damaged=True)
+    elif not body and stream == harness_stream(store_of(stream)):
+        fact = Unreadable("was altered: its body was removed", damaged=False, omitted=True)
     elif sha256(body) != header.digest:
         fact = Unreadable("was altered: its body doesn't match its digest", damaged=True)
     else:
@@ -137,10 +152,18 @@ def _fact_in(tag: str, body: bytes) -> Fact:
         return Unreadable(f"is a {tag} event, which this refold doesn't understand", damaged=False)
 
 
-def fault_in(record: Record, tip: Tip) -> str | None:
+def damage_in(record: Record, *, foreign: bool = False) -> str | None:
+    """What is wrong with `record` itself. Only another store's event may lack its body."""
+    fact = record.fact
+    if isinstance(fact, Unreadable) and (fact.damaged or (fact.omitted and not foreign)):
+        return fact.problem
+    return None
+
+
+def fault_in(record: Record, tip: Tip, *, foreign: bool = False) -> str | None:
     """What is wrong with `record` as the event after `tip`, if anything."""
-    if isinstance(record.fact, Unreadable) and record.fact.damaged:
-        return f"event #{record.position} {record.fact.problem}"
+    if damage := damage_in(record, foreign=foreign):
+        return f"event #{record.position} {damage}"
     if record.version != tip.version + 1:
         return f"event {event_id(record.stream, tip.version + 1)} is missing or out of order"
     if record.header.previous != tip.hash:
@@ -154,10 +177,12 @@ def damaged_log(fault: str) -> StorageError:
     )
 
 
-def intact(records: Iterable[Record], tip: Tip = _NO_EVENTS) -> Iterator[Record]:
+def intact(
+    records: Iterable[Record], tip: Tip = _NO_EVENTS, *, foreign: bool = False
+) -> Iterator[Record]:
     """The records of one stream after `tip`, raising at the first break in the chain."""
     for record in records:
-        if fault := fault_in(record, tip):
+        if fault := fault_in(record, tip, foreign=foreign):
             raise damaged_log(fault)
         tip = Tip(record.version, record.hash)
         yield record

@@ -1,6 +1,6 @@
 """The harness's one door: every change is decided here, whoever asks for it."""
 
-from . import checks, rollbacks, verdicts
+from . import checks, importing, rollbacks, verdicts
 from .edits import InvalidEditError, Propose, changes_of
 from .entries import Change
 from .errors import UsageError
@@ -14,10 +14,11 @@ from .events import (
     RefinementProposed,
 )
 from .harness import Harness
+from .importing import Import
 from .rollbacks import RollBack
 from .text import one_line
 
-Command = Propose | RollBack | verdicts.Command
+Command = Propose | RollBack | Import | verdicts.Command
 
 
 def decide(state: Harness, command: Command) -> list[Fact]:
@@ -25,6 +26,8 @@ def decide(state: Harness, command: Command) -> list[Fact]:
         return _propose(state, command)
     if isinstance(command, RollBack):
         return rollbacks.decide(state, command)
+    if isinstance(command, Import):
+        return importing.decide(state, command)
     return verdicts.decide(state, command)
 
 

@@ -21,6 +21,7 @@ from .events import (
 )
 from .messages import calls_of, text_of
 from .records import Record
+from .streams import store_of
 from .text import counted
 from .values import Value
 
@@ -111,6 +112,9 @@ def _evolve_run(state: Session, record: Record) -> Session:
         case RunFinished():
             return replace(state, run=Run(error=fact.error))
         case SessionStarted():
+            if fact.continues and store_of(fact.continues) != store_of(record.stream):
+                # What it had seen of the harness, or had asked of it, was of another store's.
+                state = Session(started_at=state.started_at, talk=state.talk, kernel=state.kernel)
             started_at = state.started_at or record.header.time
             return replace(state, start=fact, setup=fact.setup, started_at=started_at)
         case SessionConfigured():

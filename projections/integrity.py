@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ..core.errors import UsageError
-from ..core.events import Unreadable
-from ..core.records import Record, Tip, fault_in
-from ..core.streams import split_event_id
+from ..core.events import StoreCreated
+from ..core.records import Record, Tip, damage_in, fault_in
+from ..core.streams import STORE_STREAM, split_event_id, store_of
 from ..core.values import Value, sha256
 
 MAX_PROBLEMS = 100
@@ -80,24 +80,32 @@ class _Chains:
         self._last: dict[str, Record] = {}
         # Causes that had not been seen when their effect was, with that effect's position.
         self._early_effects: dict[str, int] = {}
+        self._store: str | None = None
 
     def follow(self, record: Record) -> Iterator[Problem]:
         last = self._last.get(record.stream)
         self._last[record.stream] = record
         at = record.position
-        if fault := fault_in(record, Tip(last.version, last.hash) if last else Tip()):
-            if _damaged(record):
+        if at == 1 and isinstance(record.fact, StoreCreated):
+            self._store = record.fact.store
+        foreign = bool(self._store) and store_of(record.stream) not in (self._store, STORE_STREAM)
+        tip = Tip(last.version, last.hash) if last else Tip()
+        if fault := fault_in(record, tip, foreign=foreign):
+            if damage_in(record, foreign=foreign):
                 yield Problem(at, fault)
                 return
             if record.version != (last.version if last else 0) + 1:
                 yield Problem(at, f"before #{at}, {fault}")
-            elif last and not _damaged(last):
+            elif last and not damage_in(last, foreign=foreign):
                 message = f"event #{last.position} was altered: #{at} chains to another hash"
                 yield Problem(last.position, message)
         if effect := self._early_effects.pop(record.id, None):
             yield Problem(effect, f"event #{effect} was reordered: it comes before its cause #{at}")
-        if (cause := record.header.cause) and not self._seen(cause):
+        # Another store's streams may be imported in any order.
+        if (cause := record.header.cause) and not foreign and not self._seen(cause):
             self._early_effects.setdefault(cause, at)
+        if record.omitted:
+            return
         for blob in set(record.header.blobs) - self._checked_blobs:
             self._checked_blobs.add(blob)
             if fault := self._blob_fault(blob):
@@ -106,7 +114,3 @@ class _Chains:
     def _seen(self, event: str) -> bool:
         stream, version = split_event_id(event)
         return stream in self._last and self._last[stream].version >= version
-
-
-def _damaged(record: Record) -> bool:
-    return isinstance(record.fact, Unreadable) and record.fact.damaged

@@ -1,6 +1,7 @@
 """Rebuilds requests and harness states from the log, and checks them against what was recorded."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from ..core import harness, session
 from ..core.entries import Scope, scopes_of
@@ -18,7 +19,7 @@ from ..core.messages import ModelChoice, Request
 from ..core.records import Record
 from ..core.session import Session
 from ..core.values import Value, sha256
-from .harness_history import at_position, at_version
+from .harness_history import at_version
 
 # The body that the named encoder makes, or None if this version has no such encoder.
 Encode = Callable[[str, ModelChoice, Request], bytes | None]
@@ -117,13 +118,19 @@ def replay_session(
     inherited: Session, records: Iterable[Record], harness_records: Sequence[Record], encode: Encode
 ) -> Replay:
     tally = _Tally(harness_records, encode)
-    state, position = Session(), 0
+    state, position, time = Session(), 0, ""
     for version, (before, record) in enumerate(walk(records, inherited), start=1):
         if record.version != version:
             tally.diverge(record.position, "an event before it is missing")
         tally.check(before, record)
-        state, position = before, record.position
-    at_end = at_position(harness_records, position)
+        state, position, time = before, record.position, record.header.time
+
+    def in_time(record: Record) -> bool:
+        # An imported harness can hold later events at earlier positions than the session's.
+        seen = record.version <= state.view.harness_version
+        return record.position <= position and (seen or record.header.time <= time)
+
+    at_end = harness.fold(Harness(), takewhile(in_time, harness_records))
     return tally.result(harness_digest(at_end.visible(state.scopes)))
 
 

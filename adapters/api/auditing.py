@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...core import session
+from ...core import harness, session
 from ...core.errors import UsageError
-from ...core.events import ModelRequested, Unreadable
-from ...core.lineage import history, inherited
-from ...core.records import Record, damaged_log
+from ...core.events import ModelRequested, RefinementProposed
+from ...core.harness import Harness, Refinement
+from ...core.lineage import harness_of, history, inherited
+from ...core.records import Record, damage_in, damaged_log
+from ...core.streams import store_of
 from ...projections import integrity, replay, sessions
 from ...projections.integrity import Problem, Verification
 from ...projections.replay import RebuiltRequest, Replay
@@ -16,9 +18,10 @@ from ..providers.apis import encode_as
 from .home import Home
 
 
-def undamaged(record: Record) -> Record:
-    if isinstance(record.fact, Unreadable) and record.fact.damaged:
-        raise damaged_log(f"event #{record.position} {record.fact.problem}")
+def undamaged(record: Record, own_store: str | None = None) -> Record:
+    """Given `own_store`, a body that is missing from one of its events counts as damage too."""
+    if damage := damage_in(record, foreign=store_of(record.stream) != own_store):
+        raise damaged_log(f"event #{record.position} {damage}")
     return record
 
 
@@ -34,7 +37,7 @@ def records(home: Home, session: str | None, types: Sequence[str], after: int) -
             raise damaged_log(f"event #{after + 1} is missing")
         after = record.position
         if stream in (None, record.stream):
-            yield undamaged(record)
+            yield undamaged(record, home.log.store_id)
 
 
 def record_at(home: Home, position: int) -> Record:
@@ -46,7 +49,7 @@ def record_at(home: Home, position: int) -> Record:
         raise UsageError(
             f"no event #{position}; the log has #1 to #{last}" if last else "no events"
         )
-    return undamaged(record)
+    return undamaged(record, home.log.store_id)
 
 
 def request_at(home: Home, position: int) -> RebuiltRequest:
@@ -59,7 +62,6 @@ def request_at(home: Home, position: int) -> RebuiltRequest:
 
 
 def replay_of(home: Home, wanted: str) -> Replay:
-    harness_records = list(home.harness_records())
     try:
         row = sessions.find(home.index.current(), wanted)
     except UsageError as no_session:
@@ -69,11 +71,26 @@ def replay_of(home: Home, wanted: str) -> Replay:
             if wanted.startswith("r-"):
                 raise
             raise no_session from None
-        writer = refinement.proposal.session if refinement.actor != "user" else None
-        own = history(home.log, home.session(writer).stream) if writer else ()
+        refinement, harness_records = _as_first_made(home, refinement)
+        writer = home.index.current().get(refinement.proposal.session or "")
+        if writer and store_of(writer.stream) != store_of(harness_records[0].stream):
+            writer = None
+        own = history(home.log, writer.stream) if writer and refinement.actor != "user" else ()
         return replay.replay_refinement(refinement, own, harness_records, encode_as)
+    harness_records = list(harness_of(home.log, store_of(row.stream)))
     past = session.fold(session.Session(), inherited(home.log, row.stream))
     return replay.replay_session(past, home.log.read(row.stream), harness_records, encode_as)
+
+
+def _as_first_made(home: Home, refinement: Refinement) -> tuple[Refinement, list[Record]]:
+    """The refinement and its harness stream: for one from an archive, those of its origin."""
+    cause = refinement.cause if refinement.actor == "import" else None
+    if (source := home.log.record(cause) if cause else None) and (
+        source.omitted or isinstance(source.fact, RefinementProposed)
+    ):
+        records = list(harness_of(home.log, store_of(source.stream)))
+        return harness.fold(Harness(), records).refinements[refinement.id], records
+    return refinement, list(home.harness_records())
 
 
 def verify(home: Home, head: str | None) -> Verification:

@@ -1,7 +1,6 @@
 """One home's parts, and how the names that people type are looked up in it."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -54,9 +53,6 @@ class Home:
 
     def stream(self, stream: str) -> Iterator[Record]:
         return intact(self.log.read(stream))
-
-    def last_event(self, stream: str) -> str:
-        return deque(self.stream(stream), maxlen=1)[0].id
 
     def harness_records(self) -> Iterator[Record]:
         return self.stream(harness_stream(self.log.store_id))

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from ...core import prompts
+from ...core import loose_ends, prompts
 from ...core.agent import Agent, Policy, Ports
 from ...core.calls import RetryPolicy
 from ...core.disk_changes import DiskChanges
@@ -37,6 +37,7 @@ from ..providers.selection import Endpoint
 from ..skills.disk import WorkspaceDisk
 from ..world import timestamp
 from .home import Home
+from .resuming import end_of
 from .setup import RunOptions, adopted, catalog_for, check_name, guard_endpoint, setup_for
 
 # How long after its start a cell that never finished may have been writing files.
@@ -68,7 +69,7 @@ async def run(
 
         writer = Writer(home.log, home.world, secrets, on_commit)
         # An imported session is read-only, so it goes on in a new one that refers to it.
-        origin = home.last_event(resumed.stream) if resumed and home.is_imported(resumed) else None
+        origin = end_of(home, resumed) if resumed and home.is_imported(resumed) else None
         session = resumed.id if resumed and not origin else home.world.new_id()[:16]
         bench, kept = None, None
         if resumed:
@@ -115,6 +116,8 @@ async def run(
             elif secrets.recordable(setup) != kept:
                 bench.stage(SessionConfigured(setup))
             changes = DiskChanges(bench, disk)
+            if origin:
+                bench.stage(*loose_ends.of_imported(bench.state.kernel))
             bench.do(Recover())
             _render_system(bench, disk.instructions())
             environment = environment_without_keys(catalog.models, secrets) | {

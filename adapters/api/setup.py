@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, get_args
 import msgspec
 from msgspec.structs import replace
 
+from ...core.entries import Scope
 from ...core.errors import UsageError
 from ...core.events import Review, Setup
 from ...core.ports import OnDelta
@@ -85,10 +86,15 @@ def check_name(home: Home, name: str) -> None:
 def adopted(home: Home, catalog: Catalog, options: RunOptions, imported: Setup) -> Setup:
     """An imported session's set-up, with this machine's folder and model where its own are gone."""
     kept = replace(imported, name=None, review="manual" if imported.review == "manual" else "guard")
-    if not options.cwd and not os.path.isdir(kept.workspace):
-        here = workspace_at(None)
+    gone = not os.path.isdir(kept.workspace)
+    here = workspace_at(options.cwd if gone else kept.workspace)
+    if gone and not options.cwd:
         home.warn(f"its workspace {kept.workspace} is not here, so it goes on in {here}")
-        kept = replace(kept, workspace=str(here), project=str(project_of(here)))
+    # Its project's entries came with it, under the path that the project had.
+    has_entries = home.harness().visible((Scope("project", kept.project),))
+    project = kept.project if has_entries else str(project_of(here))
+    thinking = kept.thinking if kept.thinking in THINKING_LEVELS else None
+    kept = replace(kept, workspace=str(here), project=project, thinking=thinking)
     if not options.model and not options.provider:
         try:
             catalog.endpoint(catalog.name_of(kept.model), None)

@@ -14,7 +14,7 @@ from ...core.slash import Refine, Say, Undo, read_prompt
 from ...projections import harness_history, views
 from ...projections.integrity import Verification
 from ...projections.replay import Replay
-from ...projections.sessions import SessionRow, continuation_of
+from ...projections.sessions import SessionRow
 from ...projections.views import (
     BlameLine,
     Edit,
@@ -26,7 +26,8 @@ from ...projections.views import (
     Session,
 )
 from ..config.settings import default_home
-from . import auditing, changing, tracing
+from ..exchange.outcomes import Exported, Imported
+from . import auditing, changing, resuming, tracing
 from .home import Folder, Home, Moment
 
 if TYPE_CHECKING:
@@ -249,6 +250,21 @@ class Store:
         entries = [live.entry for live in home.harness().visible(home.scopes(session, cwd))]
         return export(entries, Path(folder), home.log.get_blob)
 
+    def export_session(self, session: str, file: Folder) -> Exported:
+        """Write an archive of a session, its children, and all that another home needs of them."""
+        from . import exchanging
+
+        return exchanging.export(self._home, session, Path(os.path.expanduser(file)))
+
+    def import_from(self, path: Folder) -> Imported:
+        """Add what is new in an archive, a Prime Agent home, or one of its session files.
+
+        It runs no code. What can't be read of Prime Agent's files is listed in `problems`.
+        """
+        from . import exchanging
+
+        return exchanging.import_from(self._home, Path(os.path.expanduser(path)))
+
     def replay(self, session_or_refinement: str) -> Replay:
         """Rebuild its requests from the log alone, and check each against its recorded digests."""
         return auditing.replay_of(self._home, session_or_refinement)
@@ -271,7 +287,7 @@ class Store:
             raise UsageError("/refine learns from a session; add -c for the latest, or -r SESSION")
         row = None if resume is None else self._home.session(resume)
         if row and self._home.is_imported(row):
-            row = continuation_of(self._home.index.current(), row)
+            row = resuming.latest_of(self._home, row)
         return asked, row
 
     def _undo(self, undo: Undo, resumed: SessionRow | None) -> RunResult:

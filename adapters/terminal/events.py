@@ -43,6 +43,9 @@ def _gist(event: Event) -> str:
         case "model.replied", {"parts": list(parts)}:
             calls = sum(part["type"] == "tool_call" for part in parts)
             return f"[{counted(calls, 'call')}] {reply_text(data)}" if calls else reply_text(data)
+        case "source.read", {"line": line, "entry": entry}:
+            kind = entry.get("customType") or entry.get("type") if isinstance(entry, dict) else ""
+            return f"line {line} {kind or ''}"
         case _, {"setup": {"model": model, "workspace": workspace}}:
             return f"{model} in {workspace}"
         case _, {"segments": list(segments)}:

@@ -1,0 +1,73 @@
+"""`export` and `import`: tells the kinds of input apart, and wires each to the home."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ...core.errors import RefoldError, UsageError
+from ...core.secrets import Secrets
+from ..exchange import archive, packing, prime_harness, prime_home, prime_sessions, unpacking
+from ..exchange.intake import Intake
+from ..exchange.outcomes import Exported, Imported, SourceProblem
+from ..store.files import make_folder, storage_error
+from .home import Home
+
+
+def export(home: Home, session: str, file: Path) -> Exported:
+    row = home.session(session)
+    contents = packing.contents_for(home.log, home.index.current(), row)
+    size = archive.write(file, row.id, contents.records, home.log.get_blob)
+    return Exported(
+        file=str(file),
+        sessions=contents.sessions,
+        refinements=contents.refinements,
+        events=len(contents.records),
+        omitted=sum(record.omitted for record in contents.records),
+        blobs=len(archive.blobs_of(contents.records)),
+        bytes=size,
+    )
+
+
+def import_from(home: Home, path: Path) -> Imported:
+    if home.calling_agent():
+        # Imported entries go live unjudged, so this would be a way around the guard.
+        raise RefoldError("only a person can import, and this is an agent's cell")
+    if not (path.is_dir() or path.is_file()):
+        why = "is not a file or a folder" if path.exists() else "doesn't exist"
+        raise UsageError(f"{path} {why}; name an archive, a Prime Agent home or a session file")
+    if archive.looks_like_one(path):
+        with archive.opened(path) as verified, _intake(home) as intake:
+            unpacking.unpack(verified, intake, home.index.current())
+            return intake.outcome(())
+    return _from_prime_agent(home, path)
+
+
+def _from_prime_agent(home: Home, path: Path) -> Imported:
+    problems: list[SourceProblem] = []
+    source = prime_home.survey(path, problems.append)
+    with _intake(home, source.keys) as intake:
+        history = prime_harness.History(problems.append)
+        taken = home.index.current()
+        for file in source.sessions:
+            lines = prime_sessions.take_in(file, intake, taken, problems.append)
+            history.read_session(file, lines)
+        history.read_files(source, intake.secrets)
+        intake.adopt(history.arrivals)
+        return intake.outcome(tuple(dict.fromkeys(problems)))
+
+
+@contextmanager
+def _intake(home: Home, keys: tuple[str, ...] = ()) -> Iterator[Intake]:
+    """Imports take turns, so that each sees all that the last one added."""
+    secrets = Secrets(keys)
+    secrets.update(home.journal().writer.secrets)
+    path = home.path / "locks" / ".imports"
+    try:
+        make_folder(path.parent)
+        lock = path.open("a")
+    except OSError as error:
+        raise storage_error("lock", path, error) from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield Intake(home.log, secrets)

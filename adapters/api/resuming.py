@@ -1,0 +1,37 @@
+"""Where a read-only, imported session goes on from."""
+
+from ...core.errors import StorageError
+from ...core.events import Unreadable
+from ...core.lineage import history
+from ...projections.sessions import SessionRow
+from .home import Home
+
+
+def latest_of(home: Home, imported: SessionRow) -> SessionRow:
+    """Of a session, its branches and its continuations here, the one that last grew."""
+    family = {imported.stream: imported}
+    # A session starts after the one that it continues, so one pass finds them all.
+    for row in home.index.current().values():
+        if row.continues in family and row.root == imported.root:
+            family[row.stream] = row
+    latest = max(family.values(), key=lambda row: row.position)
+    passed_over = [row for row in family.values() if not home.is_imported(row)]
+    if home.is_imported(latest) and passed_over:
+        home.warn(
+            f"more of session {imported.id} was imported since it went on here as "
+            f"{passed_over[-1].id}, so it goes on anew from there"
+        )
+    return latest
+
+
+def end_of(home: Home, imported: SessionRow) -> str:
+    """Its last event. The conversation can't be rebuilt past one that isn't understood."""
+    last = ""
+    for record in history(home.log, imported.stream):
+        if isinstance(record.fact, Unreadable):
+            raise StorageError(
+                f"event #{record.position} {record.fact.problem}; upgrade refold to resume "
+                f"session {imported.id} (reading still works)"
+            )
+        last = record.id
+    return last

@@ -1,0 +1,77 @@
+"""`export` and `import`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from ...core.text import counted
+from ..terminal.screen import Aside, Line, Span
+from .common import examples, json_option, report, store
+
+if TYPE_CHECKING:
+    from ..exchange.outcomes import Imported
+
+_MAX_LISTED = 20
+
+
+@click.command(epilog=examples("refold export my-session -o my-session.refold"))
+@click.argument("session")
+@click.option("-o", "--output", metavar="FILE", required=True, help="The archive to write.")
+@json_option
+def export(session: str, output: str, as_json: bool) -> None:
+    """Write a session to an archive for another home.
+
+    It holds the session's children, the history that it continues, their blobs, and the history
+    of the harness entries that they saw or wrote. Other refinements are left out.
+    """
+    made = store().export_session(session, output)
+    sizes = (
+        counted(len(made.sessions), "session"),
+        counted(len(made.refinements), "refinement"),
+        counted(made.events, "event"),
+        counted(made.blobs, "blob"),
+    )
+    report(as_json, made, [[f"Wrote {made.file} ({made.bytes:,} bytes): {', '.join(sizes)}."]])
+
+
+@click.command(
+    "import",
+    epilog=examples(
+        "refold import my-session.refold",
+        "refold import ~/.prime/agent",
+        "refold import ~/.prime/agent/sessions/0199a1b2.jsonl",
+    ),
+)
+@click.argument("path")
+@json_option
+def import_(path: str, as_json: bool) -> None:
+    """Add an archive, or Prime Agent's home or session file.
+
+    Only what is new is added, and no code is run. Harness entries go live, except those that
+    have code or would overwrite yours: they are held for `refold review`.
+    """
+    added, aside = store().import_from(path), Aside()
+    for problem in added.problems[:_MAX_LISTED]:
+        place = f"{problem.file}:{problem.line}" if problem.line else problem.file
+        aside.warn(f"{place}: {problem.message}")
+    if unlisted := added.problems[_MAX_LISTED:]:
+        aside.warn(f"{counted(len(unlisted), 'more problem')}; --json lists them all")
+    report(as_json, added, _lines(added))
+
+
+def _lines(added: "Imported") -> Iterator[Line]:
+    if not added.events:
+        yield ["Nothing new to import."]
+        return
+    sessions = counted(len(added.sessions), "session")
+    refinements = counted(len(added.refinements), "refinement")
+    yield [f"Imported {sessions} and {refinements}, in {counted(added.events, 'event')}."]
+    yield from ([Span(f"  {session}", "dim")] for session in added.sessions[:_MAX_LISTED])
+    if added.sessions[_MAX_LISTED:]:
+        yield [Span("  and more: refold list", "dim")]
+    if added.held:
+        yield [Span(f"{counted(len(added.held), 'refinement')} held", "yellow"), ": refold review"]
+    if added.failed:
+        failed = counted(len(added.failed), "refinement")
+        yield [Span(f"{failed} failed", "red"), ": refold refinements --status failed"]

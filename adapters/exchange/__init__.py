@@ -1,0 +1,1 @@
+"""Moves sessions between homes: archives, and Prime Agent's files."""

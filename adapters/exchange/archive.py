@@ -1,0 +1,249 @@
+"""The archive file: a ZIP of a manifest, events as they are stored, and their blobs.
+
+No member is ever extracted by its name, so an archive can't choose where anything is written.
+"""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+import zstandard
+
+from ...core.errors import RefoldError, StorageError, UsageError
+from ...core.events import FACTS, RefinementProposed, SessionStarted, Unreadable
+from ...core.records import Header, Record, Tip, fault_in, unseal
+from ...core.streams import session_of, split_event_id
+from ...core.text import one_line
+from ...core.values import Value, sha256
+from ..store.files import draft_beside, storage_error, sync
+
+FORMAT = 1
+MAX_EVENT_BYTES = 512 << 20
+MAX_BLOB_BYTES = 1 << 30
+MAX_TOTAL_BLOB_BYTES = 64 << 30
+_MAX_MANIFEST_BYTES = 1 << 16
+_CHUNK = 1 << 20
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+_EVENT_ID = re.compile(rf"{NAME}/(harness|session/{NAME})@[1-9][0-9]{{0,11}}")
+_MANIFEST, _EVENTS = "refold.json", "events"
+_UNREADABLE = (
+    *(zipfile.BadZipFile, zlib.error, zstandard.ZstdError),
+    *(EOFError, OSError, ValueError, RuntimeError),
+)
+
+
+class _Manifest(Value, frozen=True):
+    format: int
+    session: str = ""
+    # Of the events member, so that a cut tail or a removed body shows.
+    digest: str = ""
+
+
+class _FaultError(Exception):
+    pass
+
+
+def blobs_of(records: Iterable[Record]) -> list[str]:
+    return list(dict.fromkeys(b for r in records if not r.omitted for b in r.header.blobs))
+
+
+def looks_like_one(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(4) == b"PK\x03\x04"
+    except OSError:
+        return False
+
+
+def write(
+    path: Path, session: str, records: Sequence[Record], get_blob: Callable[[str], bytes]
+) -> int:
+    """Writes the whole file or none of it, one blob at a time. Returns its size."""
+    _check_target(path)
+    events = b"".join(record.stored + b"\n" for record in records)
+    try:
+        _within(len(events), MAX_EVENT_BYTES, "its events")
+        draft = draft_beside(path)
+        try:
+            with zipfile.ZipFile(draft, "w") as file:
+                manifest = msgspec.json.encode(_Manifest(FORMAT, session, sha256(events)))
+                file.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
+                file.writestr(zipfile.ZipInfo(_EVENTS), events, zipfile.ZIP_DEFLATED)
+                for blob, data in _limited(blobs_of(records), get_blob):
+                    file.writestr(zipfile.ZipInfo(_member(blob)), zstandard.compress(data))
+            sync(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        return path.stat().st_size
+    except _FaultError as fault:
+        raise RefoldError(f"can't export session {session}: {fault}") from None
+    except OSError as error:
+        raise storage_error("write", path, error) from None
+
+
+def _check_target(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise UsageError(f"can't write {path}: there is no folder {path.parent}")
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    try:
+        if path.is_file():
+            with zipfile.ZipFile(path) as file:
+                if _MANIFEST in file.namelist():
+                    return
+    except _UNREADABLE:
+        pass
+    raise UsageError(f"{path} exists and is not a refold archive; name another file")
+
+
+def _member(blob: str) -> str:
+    return f"blobs/{blob}.zst"
+
+
+def _within(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise _FaultError(f"{what} would take more than the limit of {limit:,} bytes")
+
+
+def _limited(blobs: Iterable[str], load: Callable[[str], bytes]) -> Iterator[tuple[str, bytes]]:
+    total = 0
+    for blob in blobs:
+        data = load(blob)
+        total += len(data)
+        _within(len(data), MAX_BLOB_BYTES, f"blob {blob}")
+        _within(total, MAX_TOTAL_BLOB_BYTES, "its blobs")
+        yield blob, data
+
+
+class Archive:
+    """An open archive whose every event and blob has been checked."""
+
+    def __init__(self, path: Path, file: zipfile.ZipFile) -> None:
+        self.path = path
+        self._file = file
+        if _MANIFEST not in file.namelist():
+            raise UsageError(f"{path} is a ZIP file, but not a refold archive; unpack it first")
+        manifest = msgspec.json.decode(self._read(_MANIFEST, _MAX_MANIFEST_BYTES), type=_Manifest)
+        if manifest.format > FORMAT:
+            raise RefoldError(f"a newer version wrote {path}, so upgrade refold to import it")
+        events = self._read(_EVENTS, MAX_EVENT_BYTES)
+        self.records = _records_in(events)
+        if sha256(events) != manifest.digest:
+            raise _FaultError("its events are not those that its manifest records")
+        for _ in _limited(blobs_of(self.records), self._load):
+            pass
+
+    def blob(self, blob: str) -> bytes:
+        with _refusing(self.path):
+            return self._load(blob)
+
+    def _load(self, blob: str) -> bytes:
+        data = self._read(_member(blob), MAX_BLOB_BYTES)
+        if sha256(data) != blob:
+            raise _FaultError(f"blob {blob} was altered")
+        return data
+
+    def _read(self, name: str, limit: int) -> bytes:
+        """In pieces, since the size that a member claims is not to be trusted."""
+        try:
+            member = self._file.getinfo(name)
+        except KeyError:
+            raise _FaultError(f"{one_line(name, 90)} is missing") from None
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise _FaultError(f"{name} is compressed in a way that refold doesn't use")
+        data = bytearray()
+        with self._file.open(member) as raw:
+            source = (
+                zstandard.ZstdDecompressor().stream_reader(raw) if name.endswith(".zst") else raw
+            )
+            while chunk := source.read(_CHUNK):
+                data += chunk
+                _within(len(data), limit, name)
+        return bytes(data)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Archive]:
+    with _refusing(path):
+        file = zipfile.ZipFile(path)
+    with file:
+        with _refusing(path):
+            verified = Archive(path, file)
+        yield verified
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (_FaultError, StorageError) as fault:
+        raise RefoldError(f"can't import {path}: {fault}") from None
+    except _UNREADABLE as error:
+        why = one_line(str(error), 200) or "it is cut short"
+        raise RefoldError(f"can't import {path}: it is damaged ({why}); export it again") from None
+
+
+def _records_in(events: bytes) -> list[Record]:
+    """Each record's position is its number in the archive."""
+    if not events.endswith(b"\n") or events.count(b"\n") % 3:
+        raise _FaultError("its events are cut short")
+    records: list[Record] = []
+    tips: dict[str, Tip] = {}
+    for number, found in enumerate(re.finditer(rb"(.*\n(.*)\n.*)\n", events), start=1):
+        header = msgspec.json.decode(found[2], type=Header)
+        if not _EVENT_ID.fullmatch(header.id):
+            raise _FaultError(f"event #{number} is of no session or harness")
+        stream, version = split_event_id(header.id)
+        record = unseal(number, stream, version, header.type, found[1])
+        if fault := fault_in(record, tips.get(stream, Tip()), foreign=True):
+            raise _FaultError(fault)
+        if fault := _misfit(record, tips):
+            raise _FaultError(f"event #{number} {fault}")
+        tips[stream] = Tip(version, record.hash)
+        records.append(record)
+    _check_refinement_ids(records)
+    return records
+
+
+def _check_refinement_ids(records: list[Record]) -> None:
+    """Each is new when it is proposed, so that no chain of rollbacks can run in a circle."""
+    used: set[tuple[str, str]] = set()
+    for record in records:
+        if isinstance(fact := record.fact, RefinementProposed):
+            used.update((record.stream, target) for target in fact.reverts)
+            if (record.stream, fact.refinement) in used or not re.fullmatch(NAME, fact.refinement):
+                raise _FaultError(f"event #{record.position} has no new, valid refinement id")
+            used.add((record.stream, fact.refinement))
+
+
+def _misfit(record: Record, tips: dict[str, Tip]) -> str | None:
+    """What a valid hash doesn't rule out, and the log's readers take for granted."""
+    fact, header, session = record.fact, record.header, session_of(record.stream)
+    datetime.fromisoformat(header.time)
+    if isinstance(fact, Unreadable) and not fact.omitted and header.type in FACTS:
+        return f"{fact.problem}; upgrade refold"
+    if not set(fact.blobs()) <= set(header.blobs):
+        return "names a blob that its header doesn't"
+    if isinstance(fact, SessionStarted) != (session is not None and record.version == 1):
+        return "is out of place: a session starts once, with its stream"
+    references = [header.cause]
+    if isinstance(fact, RefinementProposed):
+        references += [event for change in fact.changes for event in change.evidence]
+    if isinstance(fact, SessionStarted):
+        references.append(fact.continues)
+    if not all(event is None or _EVENT_ID.fullmatch(event) for event in references):
+        return "refers to something that is not an event"
+    if isinstance(fact, SessionStarted) and fact.session != session:
+        return "starts another session than its stream's"
+    if isinstance(fact, SessionStarted) and fact.continues:
+        stream, version = split_event_id(fact.continues)
+        if not session_of(stream) or tips.get(stream, Tip()).version < version:
+            return "continues a history that the archive doesn't hold"
+    return None

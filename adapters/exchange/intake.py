@@ -1,0 +1,90 @@
+"""Writes what an import brings to the log, and keeps count of it."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from ...core import refinements
+from ...core.harness import Harness, Refinement
+from ...core.importing import Import
+from ...core.journal import Writer
+from ...core.records import Record
+from ...core.secrets import Secrets
+from ...core.streams import session_of
+from ...core.values import Value
+from ...core.workbench import open_harness
+from ..store.log import SqliteLog
+from ..world import SystemWorld
+from .outcomes import Imported, SourceProblem
+
+
+class Arrival(Value, frozen=True):
+    command: Import
+    # When it was made, and the imported event that records it, where these are known.
+    time: str | None = None
+    cause: str | None = None
+
+
+class _Clock(SystemWorld):
+    """The present, unless it is set to when something happened elsewhere."""
+
+    then: str | None = None
+
+    def now(self) -> str:
+        return self.then or super().now()
+
+
+class Intake:
+    def __init__(self, log: SqliteLog, secrets: Secrets) -> None:
+        self.log = log
+        self.secrets = secrets
+        self._clock = _Clock()
+        self._harness = open_harness(Writer(log, self._clock, secrets, self._count))
+        self._events = 0
+        self._sessions: dict[str, None] = {}
+        self._refinements: list[Refinement] = []
+
+    def now(self) -> str:
+        return self._clock.now()
+
+    def append(self, records: Sequence[Record]) -> None:
+        """All of them or none."""
+        for record in self.log.append(records) if records else ():
+            self._count(record)
+
+    def adopt(self, arrivals_for: Callable[[Harness], Iterable[Arrival]]) -> None:
+        """Puts refinements through the harness's door, in one transaction."""
+        journal = self._harness
+
+        def stage() -> list[str]:
+            return [a.command.refinement for a in arrivals_for(journal.state) if self._stage(a)]
+
+        added = journal.writer.transact(journal, stage)
+        self._refinements += [journal.state.refinements[id_] for id_ in added]
+
+    def outcome(self, problems: tuple[SourceProblem, ...]) -> Imported:
+        return Imported(
+            sessions=tuple(self._sessions),
+            refinements=tuple(r.id for r in self._refinements),
+            held=tuple(r.id for r in self._refinements if r.status == "held"),
+            failed=tuple(r.id for r in self._refinements if r.status == "failed"),
+            events=self._events,
+            problems=problems,
+        )
+
+    def _stage(self, arrival: Arrival) -> bool:
+        entries = (change.after for change in arrival.command.proposal.changes)
+        installed = (e.id for e in entries if e and e.module and self._clock.has_module(e.module))
+        command = self.secrets.recordable(replace(arrival.command, installed=tuple(installed)))
+        facts = refinements.decide(self._harness.state, command)
+        # It was proposed then, and is checked and decided now.
+        self._clock.then = arrival.time
+        self._harness.stage(facts[:1], cause=arrival.cause, actor="import")
+        self._clock.then = None
+        self._harness.stage(facts[1:], actor="import")
+        return bool(facts)
+
+    def _count(self, record: Record) -> None:
+        self._events += 1
+        if session := session_of(record.stream):
+            self._sessions[session] = None

@@ -1,0 +1,39 @@
+"""What `export` and `import` report."""
+
+from collections.abc import Callable
+
+from ...core.values import Value
+
+
+class Exported(Value, frozen=True):
+    """An archive that was written. `omitted` counts its events that have no body."""
+
+    file: str
+    sessions: tuple[str, ...]
+    refinements: tuple[str, ...]
+    events: int
+    omitted: int
+    blobs: int
+    bytes: int
+
+
+class SourceProblem(Value, frozen=True):
+    """Something in an imported file that couldn't be used. `line` is None for the whole file."""
+
+    file: str
+    line: int | None
+    message: str
+
+
+class Imported(Value, frozen=True):
+    """What an import added. `held` and `failed` are those of `refinements` not in effect."""
+
+    sessions: tuple[str, ...]
+    refinements: tuple[str, ...]
+    held: tuple[str, ...]
+    failed: tuple[str, ...]
+    events: int
+    problems: tuple[SourceProblem, ...]
+
+
+Report = Callable[[SourceProblem], None]

@@ -1,0 +1,114 @@
+"""Chooses what goes into a session's archive, and what stays behind."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ...core import harness
+from ...core.entries import Key, Scope, scopes_of
+from ...core.events import SessionConfigured, SessionStarted
+from ...core.harness import Harness
+from ...core.lineage import harness_of, history
+from ...core.ports import Log
+from ...core.records import Record
+from ...core.streams import session_of, store_of
+from ...core.values import Value
+from ...projections.sessions import SessionRow, Sessions
+from .prime_entries import PRIME_STORE
+
+
+class Contents(Value, frozen=True):
+    # In the order of the log.
+    records: list[Record]
+    sessions: tuple[str, ...]
+    refinements: tuple[str, ...]
+
+
+def contents_for(log: Log, sessions: Sessions, wanted: SessionRow) -> Contents:
+    records = _tree(log, sessions, wanted)
+    ids = dict.fromkeys(filter(None, (session_of(record.stream) for record in records)))
+    scopes = scopes_in(records)
+    by_store: defaultdict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        by_store[store_of(record.stream)].append(record)
+    related: dict[str, None] = {}
+    # This store's comes last, to add what has become here of the others' refinements.
+    for store in [*sorted(by_store.keys() - {log.store_id}), log.store_id]:
+        stream = list(harness_of(log, store))
+        seen = _last_seen(stream, by_store[store])
+        state = harness.fold(Harness(), stream)
+        chosen = _related(state, scopes, set(ids), seen, set(related))
+        related |= dict.fromkeys(id_ for id_ in state.refinements if id_ in chosen)
+        kept = {r.version for r in stream if r.data().get("refinement") in chosen}
+        needed = stream[: max([seen, *kept])]
+        records += [r if r.version in kept else r.with_body(b"") for r in needed]
+    return Contents(sorted(records, key=lambda r: r.position), tuple(ids), tuple(related))
+
+
+def scopes_in(records: Iterable[Record]) -> set[Scope]:
+    """Every scope that the sessions ever had in view."""
+    scopes: set[Scope] = set()
+    for record in records:
+        if isinstance(fact := record.fact, SessionStarted | SessionConfigured):
+            root = fact.root if isinstance(fact, SessionStarted) else None
+            scopes.update(scopes_of(fact.setup.project, root))
+    return scopes
+
+
+def _tree(log: Log, sessions: Sessions, wanted: SessionRow) -> list[Record]:
+    """The session and its descendants, each with its history and the children of that."""
+    records: dict[str, Record] = {}
+    whole, pending = {wanted.id}, [wanted]
+    while pending:
+        row = pending.pop()
+        past = list(history(log, row.stream))
+        records |= {record.id: record for record in past}
+        ends = {session_of(record.stream): record.header.time for record in past}
+        for other in sessions.values():
+            child = other.parent == row.id or (
+                other.parent is not None and other.started <= ends.get(other.parent, "")
+            )
+            branch = other.continues == row.stream and store_of(other.stream) == PRIME_STORE
+            if (child or branch) and other.id not in whole:
+                whole.add(other.id)
+                pending.append(other)
+    return sorted(records.values(), key=lambda record: record.position)
+
+
+def _last_seen(stream: list[Record], sessions: list[Record]) -> int:
+    """The version of a store's harness when the last of its `sessions` events happened."""
+    if not sessions:
+        return 0
+    last = sessions[-1]
+    earlier = (
+        record.version
+        for record in stream
+        if record.position < last.position and record.header.time <= last.header.time
+    )
+    read = (getattr(record.fact, "harness_version", 0) for record in sessions)
+    return max([*earlier, *read])
+
+
+def _related(
+    state: Harness, scopes: set[Scope], sessions: set[str], seen: int, known: set[str]
+) -> set[str]:
+    """What the sessions proposed, and the whole history of each entry that they saw or wrote.
+
+    Later edits are part of it, or an import would revive what has since been rolled back.
+    """
+    editors: defaultdict[Key, list[str]] = defaultdict(list)
+    pending = []
+    for refinement in state.refinements.values():
+        proposal, applied_at = refinement.proposal, refinement.applied_at
+        keys = [change.key for change in proposal.changes if applied_at and change.scope in scopes]
+        for key in keys:
+            editors[key].append(refinement.id)
+        in_view = keys and ((applied_at or 0) <= seen or proposal.scope.level == "session")
+        if in_view or proposal.session in sessions or refinement.id in known:
+            pending.append(refinement.id)
+    chosen: set[str] = set()
+    while pending:
+        if (id_ := pending.pop()) not in chosen:
+            chosen.add(id_)
+            for change in state.refinements[id_].proposal.changes:
+                pending += editors.pop(change.key, ())
+    return chosen

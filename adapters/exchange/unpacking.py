@@ -1,0 +1,94 @@
+"""Adds a verified archive to the log: its streams as they are, and its refinements by the door."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ...core import harness
+from ...core.errors import RefoldError
+from ...core.events import BodiesSupplied, Fact
+from ...core.harness import Harness
+from ...core.importing import Import
+from ...core.lineage import harness_of
+from ...core.ports import Log
+from ...core.records import Record, Tip, intact, seal
+from ...core.streams import STORE_STREAM, session_of, store_of
+from ...projections.sessions import Sessions
+from .archive import Archive, blobs_of
+from .intake import Arrival, Intake
+from .packing import scopes_in
+
+
+def unpack(archive: Archive, intake: Intake, sessions: Sessions) -> None:
+    log = intake.log
+    streams: defaultdict[str, list[Record]] = defaultdict(list)
+    for record in archive.records:
+        streams[record.stream].append(record)
+    owners = {id_: row.stream for id_, row in sessions.items()}
+    new: list[Record] = []
+    late: list[Record] = []
+    for stream, brought in streams.items():
+        here = list(_stored(log, stream))
+        session = session_of(stream)
+        if session and owners.setdefault(session, stream) != stream:
+            raise RefoldError(f"can't import {archive.path}: another session has the id {session}")
+        if clash := _clash(brought, here, own=store_of(stream) == log.store_id):
+            raise RefoldError(f"can't import {archive.path}: {clash}; use another REFOLD_HOME")
+        new += brought[len(here) :]
+        late += [r for r, old in zip(brought, here, strict=False) if old.omitted and not r.omitted]
+
+    for blob in blobs_of([*new, *late]):
+        log.put_blob(archive.blob(blob))
+    new.sort(key=lambda record: record.position)
+    if late:
+        bodies = tuple(log.put_blob(record.body) for record in late)
+        new.append(_of_the_store(intake, BodiesSupplied(bodies, tuple(blobs_of(late)))))
+    intake.append(new)
+    harnesses = [
+        records
+        for stream, records in streams.items()
+        if not session_of(stream) and store_of(stream) != log.store_id
+    ]
+    arrivals = _arrivals(archive.records, harnesses)
+    intake.adopt(lambda _: arrivals)
+
+
+def _stored(log: Log, stream: str) -> Iterator[Record]:
+    return intact(log.read(stream)) if session_of(stream) else harness_of(log, store_of(stream))
+
+
+def _clash(brought: list[Record], here: list[Record], *, own: bool) -> str | None:
+    for record, old in zip(brought, here, strict=False):
+        if record.hash != old.hash:
+            return f"its event {record.id} differs from the one that this home has"
+    if own and len(brought) > len(here):
+        return f"its event {brought[len(here)].id} is in this home's name, but was not written here"
+    return None
+
+
+def _of_the_store(intake: Intake, fact: Fact) -> Record:
+    [last] = deque(intact(intake.log.read(STORE_STREAM)), maxlen=1)
+    tip = Tip(last.version, last.hash)
+    return seal(STORE_STREAM, tip, fact, time=intake.now(), actor=fact.actor, cause=None)
+
+
+def _arrivals(records: list[Record], harnesses: list[list[Record]]) -> list[Arrival]:
+    """In the order in which they took effect, so an original comes before any copy of it."""
+    scopes = scopes_in(records)
+    by_position = {}
+    for stream in harnesses:
+        for made in harness.fold(Harness(), stream).refinements.values():
+            # A cascade can reach into scopes that stayed behind.
+            changes = tuple(change for change in made.proposal.changes if change.scope in scopes)
+            command = Import(
+                replace(made.proposal, changes=changes),
+                "applied" if made.status == "rolled_back" else made.status,
+                made.reason,
+                made.checks,
+                made.rolled_back_by,
+            )
+            decided = stream[(made.applied_at or made.proposed_at) - 1]
+            proposed = stream[made.proposed_at - 1]
+            by_position[decided.position] = Arrival(command, made.time, proposed.id)
+    return [by_position[position] for position in sorted(by_position)]
