@@ -89,17 +89,21 @@ _WITH_MEANING = (
     *("session", "message", "model_change", "thinking_level_change", "session_info"),
     *("compaction", "branch_summary"),
 )
+_ROLES = (
+    *("user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage"),
+    *("branchSummary", "compactionSummary"),
+)
 
 
 def entry_in(data: dict[str, Any]) -> Entry:
     """Raises ValidationError if a type that has a meaning here is in another shape."""
     if data["type"] == "custom_message":
-        return Entry("message", msgspec.convert(data, Message))
+        return Entry("message", msgspec.convert(data, Message, strict=False))
     if data["type"] not in _WITH_MEANING:
         return Entry()
-    entry = msgspec.convert(data, Entry)
-    if entry.type == "message" and "role" not in (data.get("message") or {}):
-        raise msgspec.ValidationError("it has no message with a role")
+    entry = msgspec.convert(data, Entry, strict=False)
+    if entry.type == "message" and (data.get("message") or {}).get("role") not in _ROLES:
+        raise msgspec.ValidationError("its message has no known role")
     return entry
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...core.secrets import Secrets
 from ...core.text import encodable
 from ...core.values import Value, deeper_than, map_strings
 from .outcomes import Report, SourceProblem
@@ -22,10 +21,6 @@ class Line(Value, frozen=True):
     number: int
     # A JSON object, or the text of a damaged line.
     data: dict[str, Any] | str
-
-
-def redacted(data: Any, secrets: Secrets) -> Any:
-    return map_strings(data, secrets.redact)
 
 
 def read_lines(path: Path, report: Report) -> Iterator[Line]:
@@ -67,12 +62,14 @@ def _object_in(text: str, path: Path, line: int | None, report: Report) -> dict[
         return None
     except (ValueError, RecursionError):
         data = None
-    if not isinstance(data, dict) or deeper_than(data, _MAX_NESTING):
+    could_be_deep = text.count("{") + text.count("[") > _MAX_NESTING
+    if not isinstance(data, dict) or (could_be_deep and deeper_than(data, _MAX_NESTING)):
         report(problem(path, line, f"it is not a JSON object of at most {_MAX_NESTING} levels"))
         return None
     if legacy:
         report(problem(path, line, "it is not UTF-8, so it was read as Windows-1252"))
-    return dict(map_strings(data, encodable))
+    # Only an escape can have made a lone surrogate.
+    return dict(map_strings(data, encodable)) if "\\ud" in text or "\\uD" in text else data
 
 
 def problem(path: Path, line: int | None, message: str) -> SourceProblem:

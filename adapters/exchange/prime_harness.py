@@ -16,12 +16,12 @@ from ...core.harness import Harness
 from ...core.importing import Import
 from ...core.secrets import Secrets
 from ...core.text import one_line
-from ...core.values import Value, digest_of
+from ...core.values import Value, digest_of, map_strings
 from .archive import NAME
 from .intake import Arrival
 from .outcomes import Report
 from .prime_entries import Shape, time_in
-from .prime_files import problem, read_lines, read_object, redacted
+from .prime_files import problem, read_lines, read_object
 from .prime_home import SessionFile, Source
 from .prime_sessions import ReadLine
 
@@ -111,15 +111,15 @@ class History:
 
     def read_files(self, source: Source, secrets: Secrets) -> None:
         if path := source.global_refinements:
-            for line in read_lines(path, self._report):
+            for line in map(secrets.recordable, read_lines(path, self._report)):
                 if isinstance(line.data, str):
                     continue
-                if made := self._refinement(redacted(line.data, secrets), path, line.number):
+                if made := self._refinement(line.data, path, line.number):
                     self._add(_Step(replace(made, scope="global"), _time_of(made)))
         states = {None: source.global_state} | {o: s.state for o, s in self._sessions.items()}
         for owner, path in states.items():
             if path and (data := read_object(path, self._report)) is not None:
-                self._read_state(owner, path, redacted(data, secrets))
+                self._read_state(owner, path, map_strings(data, secrets.redact))
 
     def arrivals(self, harness: Harness) -> list[Arrival]:
         """Oldest first. `harness` has what earlier imports saw of writes that have since gone."""
@@ -144,7 +144,7 @@ class History:
 
     def _refinement(self, data: object, path: Path, line: int) -> _Refinement | None:
         try:
-            return msgspec.convert(data, _Refinement)
+            return msgspec.convert(data, _Refinement, strict=False)
         except msgspec.ValidationError as error:
             self._report(problem(path, line, f"it is not a refinement that can be used ({error})"))
             return None
@@ -160,7 +160,7 @@ class History:
             for id_, fields in by_id.items():
                 try:
                     named = {**msgspec.convert(fields, dict[str, Any]), "kind": kind, "id": id_}
-                    entries[kind, id_] = msgspec.convert(named, _Stored)
+                    entries[kind, id_] = msgspec.convert(named, _Stored, strict=False)
                 except msgspec.ValidationError as error:
                     entries[kind, id_] = None
                     name = one_line(f"{kind} {id_}", 100)

@@ -21,7 +21,7 @@ from ...projections.sessions import Sessions
 from .intake import Intake
 from .outcomes import Report
 from .prime_entries import PRIME_STORE, Entry, entry_in, time_in
-from .prime_files import Line, problem, read_lines, redacted
+from .prime_files import Line, problem, read_lines
 from .prime_home import SessionFile
 from .prime_transcript import Transcript
 
@@ -50,7 +50,7 @@ def take_in(file: SessionFile, intake: Intake, taken: Sessions, report: Report) 
     last_known = max((at for at, event in enumerate(known) if event), default=-1)
     read: list[ReadLine] = []
     for at, ((line, fingerprint), event) in enumerate(zip(lines, known, strict=True)):
-        line = replace(line, data=redacted(line.data, intake.secrets))
+        line = intake.secrets.recordable(line)
         entry = _meaning(file, line, report)
         if event:
             streams.recall(line, entry, event)

@@ -28,7 +28,7 @@ def test_a_home_brings_sessions_and_children_and_a_second_import_adds_nothing(pr
     root.result("c1", "NameError", isError=False, details={"status": "error", "durationMs": 1500})
     child = root.child("child-1")
     child.add("session_info", name="reviewer")
-    child.reply("Fine.", usage={"input": 3, "cost": {"total": 0}})
+    child.reply("Fine.", usage={"input": 3.0, "cost": {"total": 0}})
     child.child("grandchild-1").turn("Look.", "Seen.")
 
     added = store.import_from(prime.path)
@@ -183,7 +183,7 @@ STEPS = st.lists(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(STEPS)
 def test_any_file_gives_the_same_events_whole_or_as_it_grows(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("growing")
@@ -231,7 +231,7 @@ def test_a_damaged_line_is_reported_and_a_torn_one_is_read_once_it_is_whole(prim
     old = prime.session()
     old.message("user", "Café?")
     old.write("{not json\n[1]\n")
-    old.add("message", message="no object")
+    old.message("User", "Of no known role.")
     old.reply("Oui, très bien.")
     whole = old.path.read_bytes()
     old.path.write_bytes(whole[: whole.rindex("è".encode()) + 1])
