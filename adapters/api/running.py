@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, ExitStack
 from datetime import datetime, timedelta
 
-from ...core import prompts
+from ...core import loose_ends, prompts
 from ...core.agent import Agent, Policy, Ports
 from ...core.calls import RetryPolicy
 from ...core.cells import MAX_CELL_SECONDS
@@ -42,6 +42,7 @@ from ..world import timestamp
 from . import trail_cache
 from .home import Home
 from .options import RunOptions
+from .resuming import end_of
 from .setup import adopted, catalog_for, check_name, check_options, guard_endpoint, setup_for
 
 # How long after its start a cell that never finished may have been writing files.
@@ -76,7 +77,7 @@ async def run(
 
         writer = Writer(home.log, home.world, secrets, on_commit)
         # An imported session is read-only, so it goes on in a new one that refers to it.
-        origin = home.last_event(resumed.stream) if resumed and home.is_imported(resumed) else None
+        origin = end_of(home, resumed) if resumed and home.is_imported(resumed) else None
         session = resumed.id if resumed and not origin else home.world.new_id()[:16]
         bench, kept = None, None
         if resumed:
@@ -127,6 +128,8 @@ async def run(
             elif secrets.recordable(setup) != kept:
                 bench.stage(SessionConfigured(setup))
             changes = DiskChanges(bench, disk)
+            if origin:
+                bench.stage(*loose_ends.of_imported(bench.state.kernel))
             bench.do(Recover())
             _render_system(bench, disk.instructions())
             launcher = Launcher(bench.session.stream, enclosure)
