@@ -30,6 +30,7 @@ _COMMANDS = {
     "blame": "tracing.blame",
     "impact": "tracing.impact",
     "rollback": "tracing.rollback",
+    "report": "report.report",
     "replay": "checking.replay",
     "verify": "checking.verify",
     "rebuild": "checking.rebuild",

@@ -1,0 +1,1 @@
+"""`refold report`: the log as one HTML file that needs nothing else."""

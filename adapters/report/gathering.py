@@ -1,0 +1,184 @@
+"""Reads a report's contents from the log, as it stood at one verified head."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
+from typing import Any
+
+import msgspec
+
+from ...core.entries import scopes_of
+from ...core.errors import RefoldError
+from ...core.harness import Harness, short_id
+from ...core.records import Record, damaged_log
+from ...core.text import head_and_tail
+from ...core.values import map_strings
+from ...projections import harness_growth, harness_history, kinship, spending, views
+from ...projections.integrity import read_head
+from ...projections.sessions import SessionRow
+from ..api.home import Home
+from ..api.store import Store
+from ..api.tracing import Tracer
+from ..providers.scripted import PROVIDER
+from . import coverage, shapes
+
+MAX_TEXT = 64_000
+
+
+def gather(store: Store, session: str | None) -> shapes.Contents:
+    home = store._home
+    if not home.log.store_id:
+        raise _nothing_in(home)
+    subject = None if session is None else home.session(session)
+    verified = store.verify()
+    if not verified.ok:
+        raise damaged_log(verified.problems[0].message)
+    # Sessions may be running. What they append from here on is left out.
+    end = read_head(verified.head)[0]
+    records = list(takewhile(lambda record: record.position <= end, home.log.scan()))
+    changes = list(takewhile(lambda record: record.position <= end, home.harness_records()))
+    harness = harness_history.at_position(changes, end)
+    rows = home.index.current()
+    if not rows and not harness.refinements:
+        raise _nothing_in(home)
+
+    tracer = Tracer(home, harness)
+    impacts = {id_: tracer.impact(r, copies=False) for id_, r in harness.refinements.items()}
+    steps = _steps_by_refinement(changes)
+    family, scopes = list(rows.values()), None
+    if subject:
+        family = coverage.family_of(rows, subject)
+        scopes = {scope for row in family for scope in scopes_of(row.setup.project, row.root)}
+        last = coverage.last_versions(home.log, family)
+        covered = {r.position for r in records if r.version <= last.get(r.stream, 0)}
+        kept = coverage.refinements_around(harness, impacts, {row.id for row in family}, covered)
+        impacts = {id_: impact for id_, impact in impacts.items() if id_ in kept}
+        covered.update(position for id_ in kept for position in steps[id_])
+        records = [record for record in records if record.position in covered]
+
+    places = _Places(records, impacts)
+    return shapes.Contents(
+        title=f"Session {subject.setup.name or subject.id}" if subject else "Sessions and harness",
+        subject=subject.id if subject else None,
+        head=verified.head,
+        log_events=verified.events,
+        scripted_provider=PROVIDER,
+        streams=list(places.streams),
+        events=[_event(record, places) for record in records],
+        sessions=_sessions(store, family, places),
+        refinements=[
+            shapes.Refinement(
+                _without_entries(home.view(harness.refinements[id_])),
+                short_id(id_),
+                steps[id_],
+                _impact(impact, end, places),
+            )
+            for id_, impact in impacts.items()
+        ],
+        links=_links(harness, impacts, places),
+        calls=list(spending.calls(records)),
+        sizes=list(harness_growth.sizes(harness, changes, scopes)),
+    )
+
+
+class _Places:
+    """Where each covered stream and refinement stands in the report's lists."""
+
+    def __init__(self, records: list[Record], refinements: Iterable[str]) -> None:
+        streams = dict.fromkeys(record.stream for record in records)
+        self.streams = {stream: place for place, stream in enumerate(streams)}
+        self.stream_at = {record.position: self.streams[record.stream] for record in records}
+        self.refinements = {id_: place for place, id_ in enumerate(refinements)}
+
+
+def _nothing_in(home: Home) -> RefoldError:
+    return RefoldError(
+        f"nothing to report: the log in {home.path} is empty; run a task with `refold -p`, "
+        "or set REFOLD_HOME"
+    )
+
+
+def _steps_by_refinement(changes: list[Record]) -> dict[str, list[int]]:
+    steps: defaultdict[str, list[int]] = defaultdict(list)
+    for record in changes:
+        steps[str(record.data().get("refinement"))].append(record.position)
+    return steps
+
+
+def _event(record: Record, places: _Places) -> shapes.Event:
+    header, data = record.header, record.data()
+    if len(record.stored) > MAX_TEXT:
+        hint = f"left out of this report; see `refold show {record.position}`"
+
+        def gap(count: int) -> str:
+            return f"[{count:,} characters {hint}]"
+
+        data = map_strings(data, lambda text: head_and_tail(text, MAX_TEXT, gap))
+    where = (record.position, places.streams[record.stream], record.version)
+    return shapes.Event(*where, header.type, header.time, header.actor, header.cause, data)
+
+
+def _sessions(store: Store, family: list[SessionRow], places: _Places) -> list[shapes.Session]:
+    home, members = store._home, {row.id for row in family}
+    listed = store.sessions()
+    rows = home.index.current()
+    return [
+        shapes.Session(
+            id=view.id,
+            stream=rows[view.id].stream,
+            name=view.name,
+            parent=view.parent,
+            status=view.status,
+            model=view.model,
+            task=view.task,
+            imported=home.is_imported(rows[view.id]),
+            history_only=view.id not in members,
+        )
+        for view in listed
+        if rows[view.id].stream in places.streams
+    ]
+
+
+def _without_entries(refinement: views.Refinement) -> dict[str, Any]:
+    view: dict[str, Any] = msgspec.to_builtins(refinement)
+    for edit in view["edits"]:
+        del edit["before"], edit["after"]
+    return view
+
+
+def _impact(impact: views.Impact, end: int, places: _Places) -> shapes.Impact:
+    requests, cells = ([at for at in ats if at <= end] for ats in (impact.requests, impact.cells))
+    by_stream: defaultdict[int, list[int]] = defaultdict(list)
+    for position in requests:
+        if position in places.stream_at:
+            by_stream[places.stream_at[position]].append(position)
+
+    def by_reason(followers: tuple[str, ...]) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        for id_ in followers:
+            if id_ in places.refinements:
+                groups.setdefault(impact.reasons[id_], []).append(places.refinements[id_])
+        return groups
+
+    return shapes.Impact(
+        counts={
+            "requests": len(requests),
+            "cells": len(cells),
+            "derived": len(impact.derived),
+            "exposed": len(impact.exposed),
+        },
+        requests=[shapes.Sighting(at, len(ats), ats[0], ats[-1]) for at, ats in by_stream.items()],
+        cells=[position for position in cells if position in places.stream_at],
+        derived=by_reason(impact.derived),
+        exposed=by_reason(impact.exposed),
+    )
+
+
+def _links(
+    harness: Harness, impacts: Mapping[str, views.Impact], places: _Places
+) -> dict[kinship.Relation, list[tuple[int, int]]]:
+    pairs: dict[kinship.Relation, list[tuple[int, int]]] = {}
+    for link in kinship.links(harness, impacts):
+        pair = (places.refinements[link.earlier], places.refinements[link.later])
+        pairs.setdefault(link.relation, []).append(pair)
+    return pairs

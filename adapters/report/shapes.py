@@ -1,0 +1,82 @@
+"""The JSON in the page, which log.js reads.
+
+Links between refinements can grow with the square of their number, so they are written as places
+in `Contents.refinements`, not as ids.
+"""
+
+from typing import Any
+
+from ...core.values import Value
+from ...projections.harness_growth import Size
+from ...projections.kinship import Relation
+from ...projections.spending import Call
+
+
+class Event(Value, frozen=True, array_like=True):
+    position: int
+    # A place in `Contents.streams`.
+    stream: int
+    version: int
+    type: str
+    time: str
+    actor: str
+    cause: str | None
+    data: dict[str, Any]
+
+
+class Session(Value, frozen=True):
+    id: str
+    stream: str
+    name: str | None
+    parent: str | None
+    status: str
+    model: str
+    task: str
+    imported: bool
+    # Only the part that a covered session goes on from is here.
+    history_only: bool
+
+
+class Sighting(Value, frozen=True, array_like=True):
+    """The requests of one stream that had a refinement in view."""
+
+    stream: int
+    count: int
+    first: int
+    last: int
+
+
+class Impact(Value, frozen=True):
+    """The counts are of the whole log. The rest names only what the report covers."""
+
+    counts: dict[str, int]
+    requests: list[Sighting]
+    cells: list[int]
+    # Later refinements, by the reason.
+    derived: dict[str, list[int]]
+    exposed: dict[str, list[int]]
+
+
+class Refinement(Value, frozen=True):
+    # A `views.Refinement`, whose edits have their diff but not the entries in full.
+    view: dict[str, Any]
+    short_id: str
+    # Its events in the harness stream, the proposal first.
+    events: list[int]
+    impact: Impact
+
+
+class Contents(Value, frozen=True):
+    title: str
+    # The id of the session that it is about; None for the whole log.
+    subject: str | None
+    head: str
+    log_events: int
+    scripted_provider: str
+    streams: list[str]
+    events: list[Event]
+    sessions: list[Session]
+    refinements: list[Refinement]
+    links: dict[Relation, list[tuple[int, int]]]
+    calls: list[Call]
+    sizes: list[Size]
