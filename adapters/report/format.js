@@ -2,6 +2,9 @@
 
 const WHOLE = new Intl.NumberFormat("en-US");
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 });
+const CURRENCY = { style: "currency", currency: "USD" };
+const CENTS = new Intl.NumberFormat("en-US", CURRENCY);
+const FRACTIONS = new Intl.NumberFormat("en-US", { ...CURRENCY, minimumFractionDigits: 4 });
 
 const number = (value) => WHOLE.format(value);
 const compact = (value) => COMPACT.format(value);
@@ -11,8 +14,7 @@ const words = (name) => String(name).replaceAll("_", " ");
 
 function dollars(value) {
   if (value > 0 && value < 0.0001) return "<$0.0001";
-  const digits = value === 0 || value >= 1 ? 2 : 4;
-  return `$${value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  return (value === 0 || value >= 1 ? CENTS : FRACTIONS).format(value);
 }
 
 /** "2026-01-31 14:05:09", in UTC. */

@@ -86,10 +86,11 @@ function setUpAddresses() {
 }
 
 drawOverview();
+// The figures measure the page, which costs least while it is still short.
+setUpFigures();
 drawSessions();
 setUpRefinements();
 setUpTranscript();
-setUpFigures();
 setUpSearch();
 setUpTheme();
 setUpPrinting();

@@ -45,6 +45,7 @@ function excerpt(text, pattern) {
     flat(start, match.index),
     html("mark", {}, match[0]),
     flat(end, end + 120),
+    end + 120 < text.length && "…",
   ];
 }
 
