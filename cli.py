@@ -33,6 +33,7 @@ _COMMANDS = {
     "blame": "tracing.blame",
     "impact": "tracing.impact",
     "rollback": "tracing.rollback",
+    "report": "report.report",
     "replay": "checking.replay",
     "export": "exchange.export",
     "import": "exchange.import_",
