@@ -59,6 +59,8 @@ class SnapshotsApproved(Fact, frozen=True, tag="snapshots.approved"):
 
     actor = "user"
     snapshots: tuple[str, ...]
+
+
 # Imports
 
 

@@ -1,8 +1,7 @@
 """Results for the tool calls of an imported session. None of those calls ever runs here."""
 
-from . import prompts
-from .cells import Cells, next_start
-from .events import CellFinished, CellStarted, Fact, KernelStopped, NoticeGiven
+from .cells import Cells, SkipCalls, decide, next_start
+from .events import CellFinished, CellStarted, Fact, KernelStopped
 
 NO_RESULT = (
     "[Outcome unknown: no result was recorded for this call, and it was not run again. "
@@ -20,14 +19,12 @@ def started(state: Cells) -> CellStarted:
 
 
 def of_imported(state: Cells) -> list[Fact]:
-    """Closes what was open where the session ends, and tells the model that its kernel is gone."""
-    if state.kernel_up and state.kernel_has_state:
-        # Its own host left it so, which is what recovery is for.
-        return []
+    """Closes what was open where the session ends, and marks its kernel as gone."""
+    if state.kernel_up:
+        # Its own host recorded each cell that started, and recovery closes the one that ran.
+        return decide(state, SkipCalls("the session was imported first"))
     facts: list[Fact] = []
     for call in state.unanswered:
         start = started(Cells(unanswered=(call,), count=state.count + len(facts) // 2))
         facts += [start, CellFinished(start.cell, call.id, "unknown", NO_RESULT)]
-    if facts or state.kernel_has_state:
-        facts += [NoticeGiven("kernel", prompts.KERNEL_LOST), KernelStopped("it was not imported")]
-    return facts
+    return [*facts, KernelStopped("it was not imported")] if facts or state.count else []

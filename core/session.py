@@ -116,7 +116,14 @@ def _evolve_run(state: Session, record: Record) -> Session:
         case SessionStarted():
             if fact.continues and store_of(fact.continues) != store_of(record.stream):
                 # What it had seen of the harness, or had asked of it, was of another store's.
-                state = Session(started_at=state.started_at, talk=state.talk, kernel=state.kernel)
+                state = replace(
+                    state,
+                    run=Run(),
+                    model_calls={},
+                    view=harness_view.HarnessView(),
+                    refines=refining.Refining(),
+                    guards=guarding.Guarding(),
+                )
             started_at = state.started_at or record.header.time
             return replace(state, start=fact, setup=fact.setup, started_at=started_at)
         case SessionConfigured():

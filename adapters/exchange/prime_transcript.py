@@ -93,7 +93,7 @@ class Transcript:
             finished = replace(
                 finished,
                 status="error" if result.is_error and status == "ok" else status,
-                output=prompts.cell_result("ok", result.text),
+                output=prompts.cell_result("ok", result.text, ""),
                 seconds=took / 1000 if isinstance(took, int | float) and 0 <= took < 1e12 else None,
             )
         return self._emit(finished, None, state.kernel.cell_event)
