@@ -151,7 +151,7 @@ class Agent:
                 bench.stage(NoticeGiven("kernel", notice))
             self._show_harness()
         talk = bench.state.input_of(call.prompt)
-        wire = model.encode(talk.request())
+        wire = model.encode(model.choice, talk.request())
         bench.stage(
             ModelRequested(
                 purpose=purpose,

@@ -6,6 +6,7 @@ from .values import SparseValue, Value
 
 Purpose = Literal["turn", "ask", "compact", "refine", "guard"]
 StopReason = Literal["end", "length", "refusal"]
+FailureKind = Literal["overflow", "quota"]
 
 
 class Text(SparseValue, frozen=True, tag="text"):
@@ -109,3 +110,5 @@ class Failure(Value, frozen=True):
     retryable: bool
     status: int | None = None
     retry_after: float | None = None
+    # The request doesn't fit the window, or the account has nothing left to spend.
+    kind: FailureKind | None = None

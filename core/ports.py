@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 from .entries import Edit, Level
 from .events import CellStarted, CellStatus, Fact, KernelSnapshotted, KernelStarted
-from .messages import Failure, Image, ModelChoice, Purpose, Reply, Request
+from .messages import Failure, Image, ModelChoice, Purpose, Reply, Request, Usage
 from .records import Record
 from .values import Value
 
@@ -84,7 +84,11 @@ class Model(Protocol):
     @property
     def choice(self) -> ModelChoice: ...
 
-    def encode(self, request: Request) -> Wire: ...
+    def encode(self, choice: ModelChoice, request: Request) -> Wire:
+        """`choice` is this model's own, perhaps with a lower `max_tokens`."""
+
+    def price(self, usage: Usage) -> float | None:
+        """In US dollars; None where the price is unknown."""
 
     async def send(self, body: bytes, purpose: Purpose, on_delta: OnDelta) -> Reply | Failure:
         """Make one attempt."""

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ... import __version__
 from ...core.diffs import ReadBlob
 from ...core.errors import UsageError
-from ...core.messages import Failure, ModelChoice, Purpose, Reply, Request, ToolCall
+from ...core.messages import Failure, ModelChoice, Purpose, Reply, Request, ToolCall, Usage
 from ...core.ports import OnDelta, Wire
 from ...core.secrets import Secrets
 from ...core.text import one_line
@@ -75,8 +75,11 @@ class HttpModel:
     def choice(self) -> ModelChoice:
         return self._endpoint.choice
 
-    def encode(self, request: Request) -> Wire:
-        return Wire(self._api.encoder, body_of(self.choice, request, self._read_blob))
+    def encode(self, choice: ModelChoice, request: Request) -> Wire:
+        return Wire(self._api.encoder, body_of(choice, request, self._read_blob))
+
+    def price(self, usage: Usage) -> float | None:
+        return self._endpoint.pricing(usage) if self._endpoint.pricing else None
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -97,8 +100,7 @@ class HttpModel:
             for n, part in enumerate(outcome.parts)
             if outcome.stop != "refusal" or not isinstance(part, ToolCall)
         )
-        pricing = self._endpoint.pricing
-        return replace(outcome, parts=parts, cost=pricing(outcome.usage) if pricing else None)
+        return replace(outcome, parts=parts, cost=self.price(outcome.usage))
 
     async def _attempt(self, body: bytes, purpose: Purpose, on_delta: OnDelta) -> Reply | Failure:
         try:

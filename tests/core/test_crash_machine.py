@@ -64,7 +64,7 @@ class ListedModel:
     def __init__(self):
         self.replies, self.calls = [], 0
 
-    def encode(self, request):
+    def encode(self, choice, request):
         assert_calls_are_answered(request.messages)
         return Wire(APIS[self.choice.api].encoder, body_of(self.choice, request, bytes))
 
