@@ -187,7 +187,8 @@ def _repeat(state: Harness, command: Propose, change: Change) -> str | None:
     return None
 
 
-FORM_FOR_ALL: dict[str, Rule] = {"entry": _entry, "code": _code}
+FORM_OF_CODE: dict[str, Rule] = {"code": _code}
+FORM_FOR_ALL: dict[str, Rule] = {"entry": _entry, **FORM_OF_CODE}
 FORM: dict[str, Rule] = {**FORM_FOR_ALL, "secrets": _secrets, "evidence": _evidence}
 POLICY_FOR_FOLDERS: dict[str, Rule] = {"repeat": _repeat}
 POLICY: dict[str, Rule] = {

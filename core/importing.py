@@ -91,7 +91,7 @@ def _form(state: Harness, command: Import, changes: tuple[Change, ...]) -> tuple
     scope, origin = command.proposal.scope, command.origin
     in_view = scopes_of(origin.project, scope.owner if scope.level == "session" else None)
     asked = Propose(command.refinement, origin, scope, in_view, (), installed=command.installed)
-    return _check("form", problems), *checks.run(checks.FORM_FOR_ALL, state, asked, changes)
+    return _check("form", problems), *checks.run(checks.FORM_OF_CODE, state, asked, changes)
 
 
 def _misshapen(change: Change) -> str | None:

@@ -51,14 +51,17 @@ def test_a_turn_takes_two_commits(store, script, monkeypatch):
     batches, append = [], store._home.log.append
 
     def counted(records):
-        batches.append([record.header.type for record in records])
+        # A snapshot shares whichever commit comes next, or has its own if none comes soon.
+        if types := [r.header.type for r in records if r.header.type != "kernel.snapshotted"]:
+            batches.append(types)
         return append(records)
 
     monkeypatch.setattr(store._home.log, "append", counted)
     store.run("work")
 
     turn = [["model.replied", "cell.started"], ["cell.finished", "model.requested"]]
-    assert batches[-5:-1] == turn * 2
+    second = batches.index(turn[1]) + 1
+    assert batches[second : second + 4] == turn * 2
 
 
 def test_files_and_piped_input_join_the_prompt(cli, script, work):

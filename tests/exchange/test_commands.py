@@ -65,7 +65,7 @@ def test_an_agent_cannot_import_its_way_around_the_guard(prime, store, script):
     code = f"import refold; refold.open_store({str(store.home)!r}).import_from({str(prime.path)!r})"
     model = script(cells(code), "It was refused.")
 
-    store.run("Import it.")
+    store.run("Import it.", sandbox="off")
 
     assert "only a person can import" in results(model.requests[1])[0]
     assert store.refinements() == []

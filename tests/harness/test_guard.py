@@ -200,7 +200,7 @@ def test_a_cell_that_runs_the_command_line_is_still_the_agent(store, script):
         "done",
     )
 
-    store.run("work")
+    store.run("work", sandbox="off")
 
     _, sneaked = store.refinements()
     first_cell = next(store.events(types=["cell.started"])).position

@@ -214,7 +214,7 @@ def test_keys_reach_neither_the_kernel_nor_the_log_nor_the_diagnostics(
         provider={"apiKey": written},
     )
 
-    run = cli("-p", f"my key is {other}", status=1)
+    run = cli("-p", f"my key is {other}", "--sandbox", "off", status=1)
 
     assert model.requests[0].headers["authorization"] == f"Bearer {KEY}"
     assert results(model.requests[1])[0] == "['KEPT']\n"
