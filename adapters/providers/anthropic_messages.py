@@ -21,12 +21,12 @@ from ...core.messages import (
     text_of,
 )
 from ...core.ports import OnDelta
-from .wire import UNFINISHED, Api, arguments_of, count, portable_messages, stream_error
+from .failures import UNFINISHED, WINDOW_FULL, stream_error
+from .wire import Api, arguments_of, count, portable_messages
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _STOPS: dict[str, StopReason] = {
     "max_tokens": "length",
-    "model_context_window_exceeded": "length",
     "refusal": "refusal",
     "sensitive": "refusal",
 }
@@ -148,6 +148,8 @@ class StreamDecoder:
     def outcome(self) -> Reply | Failure:
         if self._failure or not self.closed:
             return self._failure or UNFINISHED
+        if self._stop_reason == "model_context_window_exceeded":
+            return WINDOW_FULL
         names = ("input", "output", "cache_read_input", "cache_creation_input")
         usage = Usage(*(count(self._usage.get(f"{name}_tokens")) for name in names))
         parts = tuple(part for block in self._blocks.values() if (part := block.part()))

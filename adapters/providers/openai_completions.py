@@ -22,12 +22,12 @@ from ...core.messages import (
     text_of,
 )
 from ...core.ports import OnDelta
-from .wire import UNFINISHED, Api, arguments_of, count, portable_messages, stream_error
+from .failures import UNFINISHED, WINDOW_FULL, stream_error
+from .wire import Api, arguments_of, count, portable_messages
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _STOPS: dict[str, StopReason] = {
     "length": "length",
-    "model_context_window_exceeded": "length",
     "content_filter": "refusal",
 }
 _BROKEN_OFF = ("error", "network_error", "abort", "insufficient_system_resource")
@@ -156,6 +156,8 @@ class StreamDecoder:
     def outcome(self) -> Reply | Failure:
         if self._failure or self._finish_reason is None:
             return self._failure or UNFINISHED
+        if self._finish_reason == "model_context_window_exceeded":
+            return WINDOW_FULL
         if self._finish_reason in _BROKEN_OFF:
             return Failure(f"the reply broke off with {self._finish_reason}", retryable=True)
         parts: list[Part] = []

@@ -42,6 +42,15 @@ class Endpoint:
     pricing: Pricing | None
 
 
+class ModelRow(msgspec.Struct, frozen=True):
+    # PROVIDER/ID, as --model takes it.
+    name: str
+    provider: str
+    id: str
+    api: str
+    context_window: int | None
+
+
 @dataclass(frozen=True)
 class Catalog:
     """The models that this home can reach."""
@@ -178,6 +187,18 @@ class Catalog:
             },
             pricing=pricing,
         )
+
+    def usable(self) -> list[ModelRow]:
+        """The models that models.json lists, and the default of each provider with a key."""
+        return [
+            ModelRow(f"{name}/{m.id}", name, m.id, m.api or provider.api or "", m.context_window)
+            for name, provider in self.models.providers.items()
+            for m in provider.models
+        ] + [
+            ModelRow(f"{name}/{row.default_model}", name, row.default_model, row.api, None)
+            for name, row in BUILTIN.items()
+            if os.environ.get(row.key_variable, "").strip()
+        ]
 
     def _url(self, name: str, api: str, where: str) -> str:
         base, source = self._provider(name).base_url, f"{where}.baseUrl"

@@ -25,8 +25,9 @@ from ..config.settings import Timeouts
 from ..diagnostics import Diagnostics
 from .apis import APIS, body_of
 from .deltas import RedactedDeltas
+from .failures import WINDOW_FULL, error_text, kind_of, overflowed_silently
 from .selection import Endpoint
-from .wire import Decoder, error_text
+from .wire import Decoder
 
 MAX_STREAM_BYTES = 64_000_000
 _MAX_ERROR_BYTES = 64_000
@@ -90,6 +91,8 @@ class HttpModel:
         )
         deltas = RedactedDeltas(self._secrets, on_delta)
         outcome = await self._attempt(body, purpose, deltas.feed)
+        if isinstance(outcome, Reply) and overflowed_silently(self.choice, outcome):
+            outcome = WINDOW_FULL
         if isinstance(outcome, Failure):
             error = one_line(self._secrets.redact(outcome.error), 500)
             self._diagnostics.note("http.failed", status=outcome.status, error=error)
@@ -159,7 +162,7 @@ class HttpModel:
         status, content_type = response.status_code, response.headers.get("content-type", "")
         if response.is_success and not content_type.startswith(("application/json", "text/html")):
             return None
-        text = await _error_body(response)
+        text = body = await _error_body(response)
         with suppress(ValueError, RecursionError):
             text = error_text(json.loads(text))
         hint = ""
@@ -170,7 +173,9 @@ class HttpModel:
             hint = " (no event stream there; check the model's id, api and baseUrl)"
         told = response.headers.get("x-should-retry")
         retryable = told == "true" if told else status in (408, 409, 429) or status >= 500
-        return Failure(f"HTTP {status}{hint}: {text}", retryable, status, _retry_after(response))
+        wait = _retry_after(response)
+        kind = kind_of(body, status, wait)
+        return Failure(f"HTTP {status}{hint}: {text}", retryable and not kind, status, wait, kind)
 
     def _network_error(self, error: httpx.HTTPError) -> str:
         place = f"{self._url.host}:{self._url.port}" if self._url.port else self._url.host

@@ -20,14 +20,12 @@ from ...core.messages import (
     ToolCall,
 )
 from ...core.ports import OnDelta
-from ...core.text import encodable, one_line
+from ...core.text import encodable
 from ...core.values import deeper_than, map_strings
 
 _MAX_CALL_ID = 40
 _MAX_NESTING = 16
 _MAX_COUNT = 10**12
-
-UNFINISHED = Failure("the stream ended before the reply was finished", retryable=True)
 
 
 class Decoder(Protocol):
@@ -98,23 +96,3 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
 def count(value: object) -> int:
     """A token count from a server, which may be missing or nonsense."""
     return int(value) if isinstance(value, int | float) and 0 <= value < _MAX_COUNT else 0
-
-
-def error_text(error: object) -> str:
-    """The message in a provider's error, whichever way it is wrapped."""
-    while isinstance(error, dict) and (
-        inner := error.get("error") or error.get("message") or error.get("detail")
-    ):
-        error = inner
-    return one_line(error if isinstance(error, str) else json.dumps(error), 2_000)
-
-
-def stream_error(error: object) -> Failure:
-    """An error that came after HTTP 200. Unless it blames the request, another try may work."""
-    details = error if isinstance(error, dict) else {}
-    permanent = details.get("code") in (400, 401, 402, 403, 404, 413) or details.get("type") in (
-        "invalid_request_error",
-        "authentication_error",
-        "permission_error",
-    )
-    return Failure(error_text(error), retryable=not permanent)
