@@ -28,7 +28,7 @@ from msgspec.structs import replace
 import refold
 from refold.adapters.api import trail_cache
 from refold.adapters.providers.apis import APIS, body_of
-from refold.adapters.store.log import SqliteLog
+from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.world import SystemWorld
 from refold.core import events as e
 from refold.core import prompts

@@ -116,7 +116,10 @@ class Impact(Value, frozen=True):
 
 
 class Session(Value, frozen=True):
-    """A session. `pid` is set while a process drives it; `cost` is None if no price is known."""
+    """A session. `cost` is None if no price is known.
+
+    `pid` is set while a process drives it, and `host` too if that is on another machine.
+    """
 
     id: str
     name: str | None
@@ -125,6 +128,7 @@ class Session(Value, frozen=True):
     tokens: int
     cost: float | None
     pid: int | None
+    host: str | None
     model: str
     cwd: str
     started: str
@@ -203,7 +207,7 @@ def refinement_view(refinement: harness.Refinement, log: Log) -> Refinement:
     )
 
 
-def session_view(row: SessionRow, pid: int | None) -> Session:
+def session_view(row: SessionRow, pid: int | None = None, host: str | None = None) -> Session:
     return Session(
         id=row.id,
         name=row.setup.name,
@@ -212,6 +216,7 @@ def session_view(row: SessionRow, pid: int | None) -> Session:
         tokens=row.tokens,
         cost=None if row.cost is None else round(row.cost, 8),
         pid=pid,
+        host=host,
         model=row.setup.model,
         cwd=row.setup.workspace,
         started=row.started,

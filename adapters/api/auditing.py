@@ -100,5 +100,5 @@ def _as_first_made(home: Home, refinement: Refinement) -> tuple[Refinement, list
 
 def verify(home: Home, head: str | None) -> Verification:
     result = integrity.verify(home.log.scan(), home.log.blobs.fault, head)
-    faults = tuple(Problem(None, fault) for fault in home.log.file_faults())
+    faults = tuple(Problem(None, fault) for fault in home.log.storage_faults())
     return replace(result, ok=result.ok and not faults, problems=result.problems + faults)

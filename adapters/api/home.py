@@ -23,9 +23,8 @@ from ..config.settings import Models, read_models
 from ..config.text_files import Warn
 from ..config.workspace import project_of, workspace_at
 from ..providers.credentials import known_secrets
-from ..store.locks import SessionLocks
-from ..store.log import SqliteLog
 from ..store.session_index import SessionIndex
+from ..store.sqlite.log import SqliteLog
 from ..world import SystemWorld
 
 Folder = str | os.PathLike[str]
@@ -45,11 +44,15 @@ class Home:
         self.world = SystemWorld()
         self.log = SqliteLog(path)
         self.index = SessionIndex(self.log)
-        self.locks = SessionLocks(path / "locks")
+        self.locks = self.log.locks
         self._secrets = Secrets()
 
     def session(self, wanted: str) -> SessionRow:
         return sessions.find(self.index.current(), wanted)
+
+    def session_view(self, row: SessionRow) -> views.Session:
+        holder = self.locks.holder(row.id) if row.status == "running" else None
+        return views.session_view(row, *holder or ())
 
     def stream(self, stream: str) -> Iterator[Record]:
         return intact(self.log.read(stream))

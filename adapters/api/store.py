@@ -98,11 +98,7 @@ class Store:
 
     def sessions(self) -> list[Session]:
         """Every session, oldest first."""
-        home = self._home
-        return [
-            views.session_view(row, home.locks.holder(row.id) if row.status == "running" else None)
-            for row in home.index.current().values()
-        ]
+        return [self._home.session_view(row) for row in self._home.index.current().values()]
 
     def events(
         self, session: str | None = None, *, types: Sequence[str] = (), after: int = 0

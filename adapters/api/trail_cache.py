@@ -10,7 +10,7 @@ from ...core.errors import StorageError
 from ...core.values import sha256
 from ...projections.trail import TYPES, Trail
 from ..store.files import write_atomically
-from ..store.log import SqliteLog
+from ..store.log import EventLog
 from .auditing import undamaged
 
 # About how many events the cache may fall behind before a run brings it up to date.
@@ -25,7 +25,7 @@ def path_in(home: Path) -> Path:
     return home / "cache" / "trail"
 
 
-def current(log: SqliteLog) -> Trail:
+def current(log: EventLog) -> Trail:
     position, trail = _load(log) or (0, Trail())
     last = log.record_at(log.last_position())
     if last is None or last.position == position:
@@ -38,12 +38,12 @@ def current(log: SqliteLog) -> Trail:
     return trail
 
 
-def rebuild(log: SqliteLog) -> None:
+def rebuild(log: EventLog) -> None:
     path_in(log.home).unlink(missing_ok=True)
     current(log)
 
 
-def keep_up(log: SqliteLog, began_at: int) -> None:
+def keep_up(log: EventLog, began_at: int) -> None:
     """Called as a run ends. Few runs take the log past a multiple of MAX_LAG, so few pay."""
     if began_at // MAX_LAG != log.last_position() // MAX_LAG:
         # Damage elsewhere in the log is no failure of this run. `impact` will report it.
@@ -51,7 +51,7 @@ def keep_up(log: SqliteLog, began_at: int) -> None:
             current(log)
 
 
-def _load(log: SqliteLog) -> tuple[int, Trail] | None:
+def _load(log: EventLog) -> tuple[int, Trail] | None:
     try:
         stored = path_in(log.home).read_bytes()
     except OSError:

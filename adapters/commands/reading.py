@@ -57,6 +57,8 @@ def log(session: str | None, types: tuple[str, ...], follow: bool, as_json: bool
             return
         after = max(after, end)
         time.sleep(_FOLLOW_SECONDS)
+        while not opened._home.log.changed():
+            time.sleep(_FOLLOW_SECONDS)
 
 
 def _types_named(opened: "Store", name: str) -> list[str]:

@@ -13,7 +13,7 @@ from ...core.secrets import Secrets
 from ...core.streams import session_of
 from ...core.values import Value
 from ...core.workbench import open_harness
-from ..store.log import SqliteLog
+from ..store.log import EventLog
 from ..world import SystemWorld
 from .outcomes import Imported, SourceProblem
 
@@ -35,7 +35,7 @@ class _Clock(SystemWorld):
 
 
 class Intake:
-    def __init__(self, log: SqliteLog, secrets: Secrets) -> None:
+    def __init__(self, log: EventLog, secrets: Secrets) -> None:
         self.log = log
         self.secrets = secrets
         self._clock = _Clock()

@@ -1,1 +1,1 @@
-"""The log, its blobs, its locks and its caches, in a folder on this machine."""
+"""The log, its blobs, its locks and its caches. `EventLog` is the interface to all of them."""

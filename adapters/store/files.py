@@ -2,7 +2,9 @@
 
 import errno
 import os
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from ...core.errors import StorageError
@@ -38,6 +40,15 @@ def make_folder(folder: Path) -> None:
         make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
         sync(folder.parent)
+
+
+def make_private(home: Path) -> None:
+    """A shared folder such as /tmp is left as it is."""
+    make_folder(home)
+    mode = home.stat().st_mode
+    if mode & 0o077 and not mode & stat.S_ISVTX:
+        with suppress(PermissionError):
+            home.chmod(0o700)
 
 
 def draft_beside(path: Path) -> Path:

@@ -9,7 +9,7 @@ from ...core.values import Value, sha256
 from ...projections import sessions
 from ...projections.sessions import SessionRow, Sessions
 from .files import write_atomically
-from .log import SqliteLog
+from .log import EventLog
 
 # Raised whenever the projection changes, so that older caches are passed over.
 _REVISION = 3
@@ -23,7 +23,7 @@ class _Checkpoint(Value, frozen=True):
 
 
 class SessionIndex:
-    def __init__(self, log: SqliteLog) -> None:
+    def __init__(self, log: EventLog) -> None:
         self._log = log
         self._path = log.home / "cache" / "sessions"
 

@@ -20,7 +20,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 import refold
 from refold.adapters.providers.apis import APIS, body_of
-from refold.adapters.store.log import SqliteLog
+from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.world import SystemWorld
 from refold.core import events, session
 from refold.core.agent import Agent, Policy, Ports

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import refold
-from refold.adapters.store.log import SqliteLog
+from refold.adapters.store.sqlite.log import SqliteLog
 from refold.core.errors import StaleStreamError
 from refold.core.events import NoticeGiven
 from refold.core.records import Tip, seal

@@ -7,15 +7,11 @@ from typing import Any
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
-from ...core.records import damaged_log
-from ...core.streams import event_id
+from ..log import Row, missing_event, predecessors
 
 LOCK_TIMEOUT_SECONDS = 30
 # Unlike the default mode, it never creates the file.
 READ_WRITE = "mode=rw"
-
-# position, stream, version, type, stored bytes
-Row = tuple[int, str, int, str, bytes]
 
 # The casts turn a row of the wrong types into a damaged event, where it would be a crash.
 _SELECT = (
@@ -46,22 +42,17 @@ class Recorder(SQLiteApplicationRecorder):
         self, c: SQLiteCursor, stored_events: Sequence[StoredEvent], **kwargs: Any
     ) -> Sequence[int] | None:
         positions = super()._insert_events(c, stored_events, **kwargs)
-        # The table refuses a version that is taken, but would accept one that skips ahead.
-        firsts = {str(e.originator_id): e.originator_version for e in reversed(stored_events)}
-        for stream, version in firsts.items():
+        for stream, version in predecessors(stored_events):
             c.execute(
                 "SELECT 1 FROM stored_events WHERE originator_id=? AND originator_version=?",
-                (stream, version - 1),
+                (stream, version),
             )
-            if c.fetchone() is None and version > 1:
-                raise damaged_log(f"event {event_id(stream, version - 1)} is missing")
+            if c.fetchone() is None:
+                raise missing_event(stream, version)
         return positions
 
     def rows(self, stream: str | None, after: int, types: Sequence[str], limit: int) -> list[Row]:
-        """One stream's rows past a version, or with no stream all rows past a position.
-
-        The library's reads give a stream without its positions.
-        """
+        # The library's reads give a stream without its positions.
         order = "rowid" if stream is None else "originator_version"
         where = [f"{order}>?"]
         values: list[object] = [after]
@@ -75,7 +66,6 @@ class Recorder(SQLiteApplicationRecorder):
         return self.query(query, *values, limit)
 
     def positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:
-        """The rows of those types whose bytes hold any of `needles`."""
         held = " OR ".join(["instr(state, ?)"] * len(needles))
         topics = ",".join("?" * len(types))
         query = f"SELECT rowid FROM stored_events WHERE topic IN ({topics}) AND ({held}) ORDER BY 1"

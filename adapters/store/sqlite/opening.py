@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from ...core.errors import StorageError
-from ...core.records import damaged_log
+from ....core.errors import StorageError
+from ....core.records import damaged_log
 from .mark import MARK_FILE, read_mark
 from .recorder import LOCK_TIMEOUT_SECONDS, READ_WRITE, Recorder
 

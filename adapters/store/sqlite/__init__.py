@@ -1,0 +1,1 @@
+"""The default store: a SQLite file, with blobs and locks beside it in the home."""

@@ -1,0 +1,182 @@
+"""The log in a SQLite file."""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from eventsourcing.persistence import IntegrityError, PersistenceError, StoredEvent
+
+from ....core.errors import StorageError
+from ....core.ports import World
+from ..blobs import Blobs
+from ..files import disk_full, draft_beside, make_private, storage_error, sync
+from ..log import EventLog, Row, VersionTakenError, first_event
+from .locks import FileLocks
+from .mark import MARK_FILE, read_mark, write_mark
+from .opening import CANT_WRITE, Opened, cut_tail, open_checked
+from .recorder import LOCK_TIMEOUT_SECONDS, Recorder
+
+LOG_FILE = "log.db"
+_TRACES_OF_USE = (MARK_FILE, f"{LOG_FILE}-wal", "blobs", "locks")
+
+
+class SqliteLog(EventLog):
+    """A log that has lost events gives no `store_id`, without which no stream can be named, and
+    takes no append. It can still be scanned, to be verified.
+    """
+
+    def __init__(self, home: Path) -> None:
+        super().__init__(home, Blobs(home / "blobs"), FileLocks(home / "locks"))
+        self.path = home / LOG_FILE
+        self._mark = home / MARK_FILE
+        self._opened: Opened | None = None
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.recorder.datastore.close()
+        self._opened = None
+
+    def create(self, world: World) -> None:
+        """The file appears whole, so an empty one is always damage."""
+        if self._connect():
+            return
+        with self._translated():
+            make_private(self.home)
+            draft = draft_beside(self.path)
+            try:
+                _write_first_event(draft, world)
+                with suppress(FileExistsError):
+                    os.link(draft, self.path)
+            finally:
+                for suffix in ("", "-wal", "-shm", "-journal"):
+                    Path(f"{draft}{suffix}").unlink(missing_ok=True)
+            sync(self.home)
+        write_mark(self._mark, 1)
+
+    def last_position(self) -> int:
+        recorder = self._connect()
+        with self._translated():
+            return (recorder.max_notification_id() or 0) if recorder else 0
+
+    def storage_faults(self) -> list[str]:
+        """Damage below the events: to the file's pages, its index of streams, or its tail."""
+        recorder, marked = self._connect(), read_mark(self._mark)
+        with self._translated():
+            found = (
+                [row[0] for row in recorder.query("PRAGMA integrity_check(3)")] if recorder else []
+            )
+        if recorder and not self.last_position():
+            found.append("it has no events, not even its first")
+        elif cut := cut_tail(self.path, self.last_position(), marked):
+            found.append(cut)
+        return [f"{self.path} is damaged: {fault}" for fault in found if fault != "ok"]
+
+    def _exists(self) -> bool:
+        recorder = self._connect()
+        self._refuse_loss()
+        return recorder is not None
+
+    def _insert(self, events: Sequence[StoredEvent]) -> Sequence[int]:
+        recorder = self._connect_to_write()
+        with self._translated():
+            try:
+                positions = recorder.insert_events(events) or ()
+            except IntegrityError:
+                raise VersionTakenError from None
+        write_mark(self._mark, positions[-1])
+        return positions
+
+    def _positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:
+        recorder = self._connect()
+        with self._translated():
+            return recorder.positions_holding(types, needles) if recorder else []
+
+    def _rows(self, stream: str | None, after: int, types: Sequence[str], limit: int) -> list[Row]:
+        recorder = self._connect()
+        with self._translated():
+            return recorder.rows(stream, after, types, limit) if recorder else []
+
+    def _connect(self) -> Recorder | None:
+        if self._opened is None:
+            with self._translated():
+                # Looked for first: the log always exists before any of these does.
+                traces = [name for name in _TRACES_OF_USE if self._has(name)]
+                if self._has(LOG_FILE):
+                    if self.path.stat().st_size == 0:
+                        raise self._unreadable("the file is empty")
+                    self._opened = open_checked(self.path)
+                elif traces:
+                    raise StorageError(
+                        f"{self.path} is missing, though this home has been used. Restore it, "
+                        f"or to start afresh remove {', '.join(traces)} from {self.home}"
+                    )
+        return self._opened.recorder if self._opened else None
+
+    def _connect_to_write(self) -> Recorder:
+        if self._opened and self._opened.cant_write:
+            # There may be room by now.
+            self.close()
+        recorder = self._connect()
+        if recorder is None:
+            raise StorageError(f"{self.path} doesn't exist")
+        self._refuse_loss()
+        if self._opened and self._opened.cant_write:
+            with self._translated():
+                raise self._opened.cant_write
+        return recorder
+
+    def _refuse_loss(self) -> None:
+        if self._opened and (loss := self._opened.loss):
+            # Closed, so that a log which is then restored gets a fresh look.
+            self.close()
+            raise loss
+
+    def _has(self, name: str) -> bool:
+        try:
+            (self.home / name).lstat()
+        except FileNotFoundError:
+            return False
+        return True
+
+    def _unreadable(self, why: object) -> StorageError:
+        return StorageError(
+            f"the log {self.path} is damaged ({why}). Restore it from a backup, "
+            "or set REFOLD_HOME to another folder"
+        )
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise storage_error("use", self.path, error) from None
+        except (PersistenceError, sqlite3.Error) as error:
+            name = getattr(error.__cause__ or error, "sqlite_errorname", "")
+            if name.startswith("SQLITE_BUSY"):
+                raise StorageError(
+                    f"another program kept {self.path} locked for {LOCK_TIMEOUT_SECONDS} s; "
+                    "close it and try again"
+                ) from None
+            if name == "SQLITE_FULL" or shutil.disk_usage(self.home).free < 1 << 16:
+                raise disk_full(self.path) from None
+            if name.startswith(CANT_WRITE):
+                raise StorageError(
+                    f"can't use {self.path} ({error}). What was recorded is safe; check that "
+                    "the disk isn't full and that the folder is writable"
+                ) from None
+            raise self._unreadable(error) from None
+
+
+def _write_first_event(path: Path, world: World) -> None:
+    recorder = Recorder(path)
+    try:
+        recorder.create_table()
+        recorder.insert_events([first_event(world)])
+        # Closing would do this too, but would keep quiet if it failed.
+        with recorder.datastore.get_connection(commit=True) as connection:
+            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    finally:
+        recorder.datastore.close()
