@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .projections.replay import Divergence, Replay
     from .projections.views import (
         BlameLine,
+        Collected,
         Edit,
         Entry,
         Event,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BlameLine",
+    "Collected",
     "ConflictError",
     "Divergence",
     "Edit",

@@ -39,6 +39,7 @@ _COMMANDS = {
     "import": "exchange.import_",
     "verify": "checking.verify",
     "rebuild": "checking.rebuild",
+    "gc": "upkeep.gc",
     "demo": "demo.demo",
 }
 _HELP_OPTIONS = ["-h", "--help"]

@@ -10,26 +10,11 @@ from . import prompts, snapshots
 from .cells import OUTPUT_LIMIT, FinishCell, LoseKernel, SkipCalls, StartCell
 from .disk_changes import DiskChanges
 from .errors import KernelError
-from .events import (
-    CellStarted,
-    Fact,
-    RunFinished,
-    SnapshotRefused,
-    SnapshotsApproved,
-    tags_of,
-)
+from .events import CellStarted, Fact, RunFinished, SnapshotRefused
 from .host_calls import importable, skills_digest
-from .ports import CellResult, HostAnswer, Kernel, Log, OnHostCall, Restored
-from .streams import STORE_STREAM, store_of
+from .ports import CellResult, HostAnswer, Kernel, OnHostCall, Restored
+from .snapshot_access import why_unloadable
 from .workbench import Workbench
-
-
-def may_load(log: Log, snapshot: str) -> bool:
-    """Loading a snapshot runs code, so one from another store needs a person's approval."""
-    approvals = (r.fact for r in log.read(STORE_STREAM, types=tags_of(SnapshotsApproved)))
-    return store_of(snapshot) == log.store_id or any(
-        isinstance(fact, SnapshotsApproved) and snapshot in fact.snapshots for fact in approvals
-    )
 
 
 class KernelSteps:
@@ -86,8 +71,8 @@ class KernelSteps:
         bench, loaded = self._bench, Restored()
         newest = next(iter(bench.state.saves.saved), None)
         if newest and newest.fact.chunks:
-            if not may_load(bench.writer.log, newest.event):
-                loaded = Restored(error="it was imported, and no person has approved it")
+            if why := why_unloadable(bench.writer.log, newest.event):
+                loaded = Restored(error=why)
             elif not bench.state.kernel.kernel_up:
                 await self.start()
                 return

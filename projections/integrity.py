@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import islice
 
 from ..core.errors import UsageError
-from ..core.events import StoreCreated
+from ..core.events import KernelSnapshotted, StoreCreated
 from ..core.records import Record, Tip, damage_in, fault_in
+from ..core.snapshot_access import Drops
 from ..core.streams import STORE_STREAM, split_event_id, store_of
 from ..core.values import Value, sha256
 
@@ -54,6 +57,7 @@ def verify(
         digest = sha256(f"{digest}{record.hash}".encode())
         if position == saved[0]:
             digest_at_saved = digest
+    problems += islice(chains.lost_chunks(), MAX_PROBLEMS - len(problems))
     if position < saved[0]:
         message = (
             f"the log ends at #{position}, before the saved head #{saved[0]}: its tail was cut"
@@ -75,8 +79,11 @@ class _Chains:
     """Follows every stream's chain at once, in log order."""
 
     def __init__(self, blob_fault: Callable[[str], str | None]) -> None:
-        self._blob_fault = blob_fault
-        self._checked_blobs: set[str] = set()
+        self._blob_fault = cache(blob_fault)
+        self._reported_blobs: set[str] = set()
+        self._drops = Drops()
+        # Snapshots with a chunk at fault, which a later event may yet account for.
+        self._incomplete: list[tuple[str, int, list[str]]] = []
         self._last: dict[str, Record] = {}
         # Causes that had not been seen when their effect was, with that effect's position.
         self._early_effects: dict[str, int] = {}
@@ -106,10 +113,22 @@ class _Chains:
             self._early_effects.setdefault(cause, at)
         if record.omitted:
             return
-        for blob in set(record.header.blobs) - self._checked_blobs:
-            self._checked_blobs.add(blob)
-            if fault := self._blob_fault(blob):
-                yield Problem(at, f"blob {blob} of event #{at} {fault}")
+        self._drops.follow(record)
+        faulty = list(filter(self._blob_fault, record.header.blobs))
+        if faulty and isinstance(record.fact, KernelSnapshotted):
+            self._incomplete.append((record.id, at, faulty))
+        else:
+            yield from self._report(at, faulty)
+
+    def lost_chunks(self) -> Iterator[Problem]:
+        for event, at, faulty in self._incomplete:
+            yield from self._report(at, (b for b in faulty if not self._drops.excuse(event, b)))
+
+    def _report(self, at: int, blobs: Iterable[str]) -> Iterator[Problem]:
+        for blob in blobs:
+            if blob not in self._reported_blobs:
+                self._reported_blobs.add(blob)
+                yield Problem(at, f"blob {blob} of event #{at} {self._blob_fault(blob)}")
 
     def _seen(self, event: str) -> bool:
         stream, version = split_event_id(event)

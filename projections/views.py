@@ -136,6 +136,17 @@ class Session(Value, frozen=True):
     task: str
 
 
+class Collected(Value, frozen=True):
+    """What `gc` freed, or in a dry run would free. `strays` are blobs that no event names."""
+
+    snapshots: int
+    chunks: int
+    strays: int
+    temp_folders: int
+    bytes: int
+    dry_run: bool
+
+
 class RunResult(Value, frozen=True):
     """How a run ended. `status` is "done" or "failed"; `refinement` is what /refine made."""
 

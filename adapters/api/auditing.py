@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...core import harness, session
 from ...core.errors import UsageError
-from ...core.events import ModelRequested, RefinementProposed
+from ...core.events import BlobsDropped, ModelRequested, RefinementProposed, tags_of
 from ...core.harness import Harness, Refinement
 from ...core.lineage import harness_of, history, inherited
 from ...core.records import Record, damage_in, damaged_log
@@ -100,5 +100,9 @@ def _as_first_made(home: Home, refinement: Refinement) -> tuple[Refinement, list
 
 def verify(home: Home, head: str | None) -> Verification:
     result = integrity.verify(home.log.scan(), home.log.blobs.fault, head)
+    end = integrity.read_head(result.head)[0]
+    if not result.ok and any(home.log.scan(after=end, types=tags_of(BlobsDropped))):
+        # A gc ran meanwhile, so chunks went whose event had not been read.
+        return verify(home, head)
     faults = tuple(Problem(None, fault) for fault in home.log.storage_faults())
     return replace(result, ok=result.ok and not faults, problems=result.problems + faults)

@@ -1,4 +1,4 @@
-"""`export` and `import`: tells the kinds of input apart, and wires each to the home."""
+"""`export`, `import`, and the approval of the snapshots that an import brings."""
 
 import fcntl
 from collections.abc import Iterator
@@ -6,25 +6,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...core.errors import RefoldError, UsageError
+from ...core.events import SnapshotsApproved
 from ...core.secrets import Secrets
+from ...core.snapshot_access import awaiting_approval
 from ..exchange import archive, packing, prime_harness, prime_home, prime_sessions, unpacking
 from ..exchange.intake import Intake
 from ..exchange.outcomes import Exported, Imported, SourceProblem
 from ..store.files import make_folder, storage_error
+from . import resuming
 from .home import Home
 
 
 def export(home: Home, session: str, file: Path) -> Exported:
     row = home.session(session)
-    contents = packing.contents_for(home.log, home.index.current(), row)
-    size = archive.write(file, row.id, contents.records, home.log.get_blob)
+    with home.log.blobs.in_use():
+        contents = packing.contents_for(home.log, home.index.current(), row)
+        size = archive.write(file, row.id, contents.records, contents.dropped, home.log.get_blob)
     return Exported(
         file=str(file),
         sessions=contents.sessions,
         refinements=contents.refinements,
         events=len(contents.records),
         omitted=sum(record.omitted for record in contents.records),
-        blobs=len(archive.blobs_of(contents.records)),
+        blobs=len(archive.blobs_of(contents.records, but=contents.dropped)),
         bytes=size,
     )
 
@@ -41,6 +45,17 @@ def import_from(home: Home, path: Path) -> Imported:
             unpacking.unpack(verified, intake, home.index.current())
             return intake.outcome(())
     return _from_prime_agent(home, path)
+
+
+def approve_snapshots(home: Home, session: str) -> int:
+    if home.calling_agent():
+        raise RefoldError("only a person can approve snapshots, and this is an agent's cell")
+    row = home.session(session)
+    waiting = awaiting_approval(home.log, packing.tree_of(home.log, home.index.current(), row))
+    if waiting:
+        home.record(SnapshotsApproved(waiting))
+        resuming.warn_if_passed_over(home, row)
+    return len(waiting)
 
 
 def _from_prime_agent(home: Home, path: Path) -> Imported:

@@ -1,7 +1,8 @@
 """One home's parts, and how the names that people type are looked up in it."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from msgspec.structs import replace
 
 from ...core.entries import Scope, scopes_of
 from ...core.errors import UsageError
+from ...core.events import Fact
 from ...core.harness import Harness, Refinement
 from ...core.journal import Journal, Writer
 from ...core.records import Record, intact
 from ...core.refinements import Command
 from ...core.secrets import Secrets
-from ...core.streams import harness_stream, store_of
+from ...core.streams import STORE_STREAM, harness_stream, store_of
 from ...core.workbench import open_harness, stage_refinement
 from ...projections import harness_history, sessions, views
 from ...projections.replay import scopes_around
@@ -35,6 +37,10 @@ Moment = int | str
 def as_position(text: Moment) -> int | None:
     digits = str(text).strip().removeprefix("#")
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 30 else None
+
+
+def _no_state(state: None, records: Iterable[Record]) -> None:
+    deque(records, maxlen=0)
 
 
 class Home:
@@ -110,6 +116,12 @@ class Home:
         self._secrets.update(known_secrets(models))
         self.log.create(self.world)
         return self._journal
+
+    def record(self, fact: Fact) -> None:
+        """Append to the store's own stream."""
+        writer = Writer(self.log, self.world, self._secrets)
+        journal = Journal(writer, STORE_STREAM, None, _no_state)
+        writer.transact(journal, lambda: journal.stage([fact]))
 
     def submit(
         self,

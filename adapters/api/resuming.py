@@ -1,9 +1,10 @@
 """Where a read-only, imported session goes on from."""
 
 from ...core.errors import StorageError
-from ...core.events import Unreadable
+from ...core.events import KernelSnapshotted, SnapshotRefused, Unreadable, tags_of
 from ...core.lineage import history
-from ...projections.sessions import SessionRow
+from ...core.snapshot_access import awaiting_approval
+from ...projections.sessions import SessionRow, continuation_of
 from .home import Home
 
 
@@ -27,11 +28,29 @@ def latest_of(home: Home, imported: SessionRow) -> SessionRow:
 def end_of(home: Home, imported: SessionRow) -> str:
     """Its last event. The conversation can't be rebuilt past one that isn't understood."""
     last = ""
+    newest_snapshot = []
     for record in history(home.log, imported.stream):
+        if isinstance(record.fact, KernelSnapshotted):
+            newest_snapshot = [record]
         if isinstance(record.fact, Unreadable):
             raise StorageError(
                 f"event #{record.position} {record.fact.problem}; upgrade refold to resume "
                 f"session {imported.id} (reading still works)"
             )
         last = record.id
+    if awaiting_approval(home.log, newest_snapshot):
+        home.warn(
+            f"session {imported.id} goes on without its variables, as loading them would run "
+            f"imported code. If you trust its source: `refold approve {imported.id}`"
+        )
     return last
+
+
+def warn_if_passed_over(home: Home, imported: SessionRow) -> None:
+    """An approval can come too late for the session that a resume would go on with."""
+    latest = continuation_of(home.index.current(), imported)
+    if latest != imported and any(home.log.read(latest.stream, types=tags_of(SnapshotRefused))):
+        home.warn(
+            f"session {latest.id} has already gone on without them; "
+            f"`refold fork {imported.id}` starts again from where the import ends"
+        )

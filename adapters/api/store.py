@@ -15,6 +15,7 @@ from ...projections.replay import Replay
 from ...projections.sessions import SessionRow
 from ...projections.views import (
     BlameLine,
+    Collected,
     Edit,
     Event,
     Harness,
@@ -242,6 +243,15 @@ class Store:
 
         return exchanging.import_from(self._home, Path(os.path.expanduser(path)))
 
+    def approve_snapshots(self, session: str) -> int:
+        """Let the imported snapshots of a session and its children be loaded, which runs code.
+
+        Returns how many were waiting.
+        """
+        from . import exchanging
+
+        return exchanging.approve_snapshots(self._home, session)
+
     def replay(self, session_or_refinement: str) -> Replay:
         """Rebuild its requests from the log alone, and check each against its recorded digests."""
         return auditing.replay_of(self._home, session_or_refinement)
@@ -249,6 +259,12 @@ class Store:
     def verify(self, head: str | None = None) -> Verification:
         """Check every hash and blob, and with a `head` saved earlier, that nothing was removed."""
         return auditing.verify(self._home, head)
+
+    def gc(self, *, dry_run: bool = False) -> Collected:
+        """Free the space of old snapshots, stray blobs and idle temp folders. No event goes."""
+        from . import collecting
+
+        return collecting.collect(self._home, dry_run=dry_run)
 
     def _understand(
         self, prompt: str | None, resume: str | None

@@ -72,6 +72,9 @@ def _lines(added: "Imported") -> Iterator[Line]:
         yield [Span("  and more: refold list", "dim")]
     if added.held:
         yield [Span(f"{counted(len(added.held), 'refinement')} held", "yellow"), ": refold review"]
+    if added.snapshots:
+        waiting = Span(f"{counted(added.snapshots, 'kernel snapshot')} not approved", "yellow")
+        yield [waiting, ", as loading one runs code. Before you resume: refold approve SESSION"]
     if added.failed:
         failed = counted(len(added.failed), "refinement")
         yield [Span(f"{failed} failed", "red"), ": refold refinements --status failed"]

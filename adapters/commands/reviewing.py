@@ -4,11 +4,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ...core.errors import UsageError
+from ...core.text import counted
 from ..terminal.screen import Aside
-from .common import examples, json_option, out, report_all, report_change, store
+from .common import examples, json_option, out, report, report_all, report_change, store
 
 if TYPE_CHECKING:
     from ...core.entries import Level
+    from ..api.store import Store
 
 _refinement = click.argument("id", metavar="REFINEMENT")
 
@@ -31,15 +34,38 @@ def review(as_json: bool) -> None:
         walk_through(opened, waiting, out(), Aside())
 
 
-@click.command(epilog=examples("refold approve r-3f9a1c07"))
-@_refinement
+@click.command(epilog=examples("refold approve r-3f9a1c07", "refold approve imported-session"))
+@click.argument("id", metavar="REFINEMENT|SESSION")
 @json_option
 def approve(id: str, as_json: bool) -> None:
     """Apply a held refinement, or mark an applied one as seen.
 
     It is refused if one of the entries has changed since it was proposed.
+
+    For an imported session, let its kernel snapshots be loaded, which runs the code in them.
     """
-    report_change(as_json, lambda: store().approve(id))
+    opened = store()
+    if session := _session_meant(opened, id):
+        count = opened.approve_snapshots(session)
+        said = f"Approved {counted(count, 'snapshot')}" if count else "No snapshot was waiting"
+        report(as_json, {"session": session, "snapshots": count}, [[f"{said} in {session}."]])
+    else:
+        report_change(as_json, lambda: opened.approve(id))
+
+
+def _session_meant(opened: "Store", id: str) -> str | None:
+    """An import chooses its own names, so one kind is never approved in the other's place."""
+    if id.startswith("r-"):
+        return None
+    try:
+        session = opened._home.session(id).id
+    except UsageError:
+        return None
+    try:
+        refinement = opened.refinement(id).id
+    except UsageError:
+        return session
+    raise UsageError(f"{id!r} fits session {session} and refinement {refinement}; give more of it")
 
 
 @click.command(epilog=examples('refold reject r-3f9a1c07 --reason "That is cheating."'))

@@ -6,7 +6,7 @@ No member is ever extracted by its name, so an archive can't choose where anythi
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ import msgspec
 import zstandard
 
 from ...core.errors import RefoldError, StorageError, UsageError
-from ...core.events import FACTS, RefinementProposed, SessionStarted, Unreadable
+from ...core.events import FACTS, KernelSnapshotted, RefinementProposed, SessionStarted, Unreadable
 from ...core.records import Header, Record, Tip, fault_in, unseal
 from ...core.streams import session_of, split_event_id
 from ...core.text import one_line
@@ -31,7 +31,7 @@ _CHUNK = 1 << 20
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 _EVENT_ID = re.compile(rf"{NAME}/(harness|session/{NAME})@[1-9][0-9]{{0,11}}")
-_MANIFEST, _EVENTS = "refold.json", "events"
+_MANIFEST, _EVENTS, _DROPPED = "refold.json", "events", "dropped"
 _UNREADABLE = (
     *(zipfile.BadZipFile, zlib.error, zstandard.ZstdError),
     *(EOFError, OSError, ValueError, RuntimeError),
@@ -49,8 +49,9 @@ class _FaultError(Exception):
     pass
 
 
-def blobs_of(records: Iterable[Record]) -> list[str]:
-    return list(dict.fromkeys(b for r in records if not r.omitted for b in r.header.blobs))
+def blobs_of(records: Iterable[Record], but: Collection[str] = ()) -> list[str]:
+    named = dict.fromkeys(b for r in records if not r.omitted for b in r.header.blobs)
+    return [blob for blob in named if blob not in but]
 
 
 def looks_like_one(path: Path) -> bool:
@@ -62,7 +63,11 @@ def looks_like_one(path: Path) -> bool:
 
 
 def write(
-    path: Path, session: str, records: Sequence[Record], get_blob: Callable[[str], bytes]
+    path: Path,
+    session: str,
+    records: Sequence[Record],
+    dropped: Collection[str],
+    get_blob: Callable[[str], bytes],
 ) -> int:
     """Writes the whole file or none of it, one blob at a time. Returns its size."""
     _check_target(path)
@@ -75,7 +80,9 @@ def write(
                 manifest = msgspec.json.encode(_Manifest(FORMAT, session, sha256(events)))
                 file.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
                 file.writestr(zipfile.ZipInfo(_EVENTS), events, zipfile.ZIP_DEFLATED)
-                for blob, data in _limited(blobs_of(records), get_blob):
+                if dropped:
+                    file.writestr(zipfile.ZipInfo(_DROPPED), "\n".join(sorted(dropped)))
+                for blob, data in _limited(blobs_of(records, but=dropped), get_blob):
                     file.writestr(zipfile.ZipInfo(_member(blob)), zstandard.compress(data))
             sync(draft)
             draft.replace(path)
@@ -137,7 +144,11 @@ class Archive:
         self.records = _records_in(events)
         if sha256(events) != manifest.digest:
             raise _FaultError("its events are not those that its manifest records")
-        for _ in _limited(blobs_of(self.records), self._load):
+        listed = self._read(_DROPPED, MAX_EVENT_BYTES) if _DROPPED in file.namelist() else b""
+        others = (r for r in self.records if not isinstance(r.fact, KernelSnapshotted))
+        # Only a snapshot can go without its blobs.
+        self.dropped = set(listed.decode().split()).difference(blobs_of(others))
+        for _ in _limited(blobs_of(self.records, but=self.dropped), self._load):
             pass
 
     def blob(self, blob: str) -> bytes:

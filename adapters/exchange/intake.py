@@ -38,6 +38,8 @@ class Intake:
     def __init__(self, log: EventLog, secrets: Secrets) -> None:
         self.log = log
         self.secrets = secrets
+        # How many of the snapshots that it brought wait for approval.
+        self.snapshots = 0
         self._clock = _Clock()
         self._harness = open_harness(Writer(log, self._clock, secrets, self._count))
         self._events = 0
@@ -68,6 +70,7 @@ class Intake:
             refinements=tuple(r.id for r in self._refinements),
             held=tuple(r.id for r in self._refinements if r.status == "held"),
             failed=tuple(r.id for r in self._refinements if r.status == "failed"),
+            snapshots=self.snapshots,
             events=self._events,
             problems=problems,
         )

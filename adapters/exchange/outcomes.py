@@ -26,12 +26,16 @@ class SourceProblem(Value, frozen=True):
 
 
 class Imported(Value, frozen=True):
-    """What an import added. `held` and `failed` are those of `refinements` not in effect."""
+    """What an import added. `held` and `failed` are those of `refinements` not in effect.
+
+    `snapshots` counts those that wait for a person's approval.
+    """
 
     sessions: tuple[str, ...]
     refinements: tuple[str, ...]
     held: tuple[str, ...]
     failed: tuple[str, ...]
+    snapshots: int
     events: int
     problems: tuple[SourceProblem, ...]
 

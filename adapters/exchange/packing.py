@@ -10,6 +10,7 @@ from ...core.harness import Harness
 from ...core.lineage import harness_of, history
 from ...core.ports import Log
 from ...core.records import Record
+from ...core.snapshot_access import drops_in
 from ...core.streams import session_of, store_of
 from ...core.values import Value
 from ...projections.sessions import SessionRow, Sessions
@@ -21,10 +22,12 @@ class Contents(Value, frozen=True):
     records: list[Record]
     sessions: tuple[str, ...]
     refinements: tuple[str, ...]
+    # The chunks that its snapshots name, and that were given up.
+    dropped: set[str]
 
 
 def contents_for(log: Log, sessions: Sessions, wanted: SessionRow) -> Contents:
-    records = _tree(log, sessions, wanted)
+    records = tree_of(log, sessions, wanted)
     ids = dict.fromkeys(filter(None, (session_of(record.stream) for record in records)))
     scopes = scopes_in(records)
     by_store: defaultdict[str, list[Record]] = defaultdict(list)
@@ -41,7 +44,14 @@ def contents_for(log: Log, sessions: Sessions, wanted: SessionRow) -> Contents:
         kept = {r.version for r in stream if r.data().get("refinement") in chosen}
         needed = stream[: max([seen, *kept])]
         records += [r if r.version in kept else r.with_body(b"") for r in needed]
-    return Contents(sorted(records, key=lambda r: r.position), tuple(ids), tuple(related))
+    records.sort(key=lambda record: record.position)
+    return Contents(records, tuple(ids), tuple(related), _dropped(log, records))
+
+
+def _dropped(log: Log, records: list[Record]) -> set[str]:
+    drops = drops_in(log)
+    named = [(record.id, blob) for record in records for blob in record.header.blobs]
+    return {blob for _, blob in named} - {b for event, b in named if not drops.excuse(event, b)}
 
 
 def scopes_in(records: Iterable[Record]) -> set[Scope]:
@@ -54,7 +64,7 @@ def scopes_in(records: Iterable[Record]) -> set[Scope]:
     return scopes
 
 
-def _tree(log: Log, sessions: Sessions, wanted: SessionRow) -> list[Record]:
+def tree_of(log: Log, sessions: Sessions, wanted: SessionRow) -> list[Record]:
     """The session and its descendants, each with its history and the children of that."""
     records: dict[str, Record] = {}
     whole, pending = {wanted.id}, [wanted]

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from ...core import harness
 from ...core.errors import RefoldError
-from ...core.events import BodiesSupplied, Fact
+from ...core.events import BlobsDropped, BodiesSupplied, Fact
 from ...core.harness import Harness
 from ...core.importing import Import
 from ...core.lineage import harness_of
 from ...core.ports import Log
 from ...core.records import Record, Tip, intact, seal
+from ...core.snapshot_access import awaiting_approval
 from ...core.streams import STORE_STREAM, session_of, store_of
 from ...projections.sessions import Sessions
 from .archive import Archive, blobs_of
@@ -38,13 +39,19 @@ def unpack(archive: Archive, intake: Intake, sessions: Sessions) -> None:
         new += brought[len(here) :]
         late += [r for r, old in zip(brought, here, strict=False) if old.omitted and not r.omitted]
 
-    for blob in blobs_of([*new, *late]):
-        log.put_blob(archive.blob(blob))
     new.sort(key=lambda record: record.position)
-    if late:
-        bodies = tuple(log.put_blob(record.body) for record in late)
-        new.append(_of_the_store(intake, BodiesSupplied(bodies, tuple(blobs_of(late)))))
-    intake.append(new)
+    with log.blobs.in_use():
+        for blob in blobs_of([*new, *late], but=archive.dropped):
+            log.put_blob(archive.blob(blob))
+        facts: list[Fact] = []
+        if late:
+            bodies = tuple(log.put_blob(record.body) for record in late)
+            facts.append(BodiesSupplied(bodies, tuple(blobs_of(late))))
+        if absent := set(filter(log.blobs.fault, archive.dropped.intersection(blobs_of(new)))):
+            incomplete = (r.id for r in new if not absent.isdisjoint(r.header.blobs))
+            facts.append(BlobsDropped(tuple(sorted(absent)), tuple(incomplete)))
+        intake.append([*new, *_of_the_store(intake, facts)])
+    intake.snapshots = len(awaiting_approval(log, new))
     harnesses = [
         records
         for stream, records in streams.items()
@@ -67,10 +74,12 @@ def _clash(brought: list[Record], here: list[Record], *, own: bool) -> str | Non
     return None
 
 
-def _of_the_store(intake: Intake, fact: Fact) -> Record:
+def _of_the_store(intake: Intake, facts: list[Fact]) -> Iterator[Record]:
     [last] = deque(intact(intake.log.read(STORE_STREAM)), maxlen=1)
-    tip = Tip(last.version, last.hash)
-    return seal(STORE_STREAM, tip, fact, time=intake.now(), actor=fact.actor, cause=None)
+    for fact in facts:
+        tip = Tip(last.version, last.hash)
+        last = seal(STORE_STREAM, tip, fact, time=intake.now(), actor="import", cause=None)
+        yield last
 
 
 def _arrivals(records: list[Record], harnesses: list[list[Record]]) -> list[Arrival]:

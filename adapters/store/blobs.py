@@ -3,9 +3,10 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import zstandard
 
@@ -20,6 +21,13 @@ class _BlobFaultError(Exception):
     pass
 
 
+class StoredBlob(NamedTuple):
+    # As it is stored, compressed.
+    size: int
+    # When it was last put, in seconds since the epoch.
+    written: float
+
+
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -28,11 +36,14 @@ class Blobs:
         blob = sha256(data)
         path = self._path(blob)
         try:
-            if self.fault(blob):
-                write_atomically(path, zstandard.compress(data), durable=True)
-            else:
-                # Whoever wrote it may have died between the rename and the sync.
-                sync(path.parent)
+            with self.in_use():
+                if self.fault(blob):
+                    write_atomically(path, zstandard.compress(data), durable=True)
+                else:
+                    # Its age is what spares it until its event is written.
+                    os.utime(path)
+                    # Whoever wrote it may have died between the rename and the sync.
+                    sync(path.parent)
         except OSError as error:
             raise storage_error("write", path, error) from None
         return blob
@@ -60,6 +71,23 @@ class Blobs:
             yield
         finally:
             os.close(descriptor)
+
+    def inventory(self) -> dict[str, StoredBlob]:
+        found = {}
+        for path in self._folder.glob("??/*"):
+            if _BLOB_ID.fullmatch(path.name):
+                with suppress(FileNotFoundError):
+                    status = path.stat()
+                    found[path.name] = StoredBlob(status.st_size, status.st_mtime)
+        return found
+
+    def drop(self, blobs: Iterable[str]) -> None:
+        """Only under `in_use(alone=True)`, where any draft is that of a `put` that was killed."""
+        for path in (*map(self._path, blobs), *self._folder.glob("??/.*.tmp")):
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise storage_error("remove", path, error) from None
 
     def _load(self, blob: str) -> bytes:
         if not _BLOB_ID.fullmatch(blob):

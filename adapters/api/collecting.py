@@ -1,0 +1,84 @@
+"""`gc`: frees the space of old snapshots, of blobs that no event names, and of temp folders."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from ...core.errors import RefoldError
+from ...projections.retention import Retention
+from ...projections.views import Collected
+from ..sandbox.places import temp_root
+from . import auditing
+from .home import Home
+
+_DAY = 24 * 60 * 60
+# A younger blob that no event names may belong to an event that is about to be written.
+STRAY_SECONDS = _DAY
+TEMP_SECONDS = 7 * _DAY
+
+
+def collect(home: Home, *, dry_run: bool) -> Collected:
+    if not home.log.store_id:
+        return Collected(0, 0, 0, 0, 0, dry_run)
+    if home.calling_agent() and not dry_run:
+        raise RefoldError("only a person can run gc, and this is an agent's cell")
+    blobs, retention, now = home.log.blobs, Retention(), time.time()
+    # Most of the log is read first, since running sessions can't save while the blobs are locked.
+    retention.follow(auditing.records(home, None, (), 0))
+    with blobs.in_use(alone=True):
+        retention.follow(auditing.records(home, None, (), retention.position))
+        stored, named = blobs.inventory(), retention.named()
+        chunks = (stored.keys() & named) - retention.needed()
+        strays = {b for b in stored.keys() - named if stored[b].written < now - STRAY_SECONDS}
+        fact = retention.dropping(chunks)
+        if not dry_run:
+            if fact.dropped:
+                home.record(fact)
+            blobs.drop(chunks | strays)
+    freed = sum(stored[blob].size for blob in chunks | strays)
+    folders = list(_idle_temp_folders(home, now - TEMP_SECONDS))
+    for folder in folders:
+        freed += _size_of(folder)
+        if not dry_run:
+            _remove(folder, home)
+    return Collected(len(fact.snapshots), len(chunks), len(strays), len(folders), freed, dry_run)
+
+
+def _idle_temp_folders(home: Home, since: float) -> Iterator[Path]:
+    active = {
+        row.root
+        for row in home.index.current().values()
+        if datetime.fromisoformat(row.updated).timestamp() >= since or home.locks.holder(row.id)
+    }
+    for folder in temp_root(home.log.store_id).glob("*"):
+        with suppress(FileNotFoundError):
+            status = folder.lstat()
+            idle = status.st_mtime < since and folder.name not in active
+            if idle and stat.S_ISDIR(status.st_mode):
+                yield folder
+
+
+def _size_of(folder: Path) -> int:
+    size = 0
+    for parent, _, files in os.walk(folder):
+        for name in files:
+            with suppress(OSError):
+                size += Path(parent, name).lstat().st_size
+    return size
+
+
+def _remove(folder: Path, home: Home) -> None:
+    try:
+        # Some tools leave their folders read-only.
+        for parent, folders, _ in os.walk(folder):
+            for inner in (Path(parent, name) for name in folders):
+                if not inner.is_symlink():
+                    inner.chmod(0o700)
+        shutil.rmtree(folder)
+    except (OSError, RecursionError) as error:
+        home.warn(f"can't remove {folder} ({error}); remove it by hand")

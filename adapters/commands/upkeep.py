@@ -1,0 +1,27 @@
+"""`gc` and `doctor`."""
+
+import click
+
+from ...core.text import counted
+from .common import examples, json_option, report, store
+
+
+@click.command(epilog=examples("refold gc --dry-run", "refold gc"))
+@click.option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
+@json_option
+def gc(dry_run: bool, as_json: bool) -> None:
+    """Free the space of old kernel snapshots and temp folders.
+
+    It keeps the newest 3 snapshots of each session and of each fork point, the one that was
+    current at each refinement, and those that were refused. No event is removed, and it is safe
+    while sessions run.
+    """
+    gone = store().gc(dry_run=dry_run)
+    parts = (
+        f"{counted(gone.chunks, 'chunk')} of {counted(gone.snapshots, 'old snapshot')}",
+        counted(gone.strays, "stray blob"),
+        counted(gone.temp_folders, "temp folder"),
+    )
+    line = f"{'Would free' if dry_run else 'Freed'} {gone.bytes:,} bytes: {', '.join(parts)}."
+    nothing = not (gone.chunks or gone.strays or gone.temp_folders)
+    report(as_json, gone, [["Nothing to free." if nothing else line]])

@@ -1,0 +1,82 @@
+"""Which snapshots are kept, and so which blobs can go.
+
+Kept are those that a resume would try, at the end of a session and at each point that another
+goes on from; the one that was current at each refinement; and each that was refused.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from ..core.events import (
+    BlobsDropped,
+    KernelSnapshotted,
+    RefinementProposed,
+    SessionStarted,
+    SnapshotRefused,
+)
+from ..core.records import Record
+from ..core.snapshot_access import Drops
+from ..core.snapshots import KEPT
+from ..core.streams import session_of, split_event_id
+
+
+class Retention:
+    """A fold over the whole log, which can be taken further as the log grows."""
+
+    def __init__(self) -> None:
+        self.position = 0
+        self._chunks: dict[str, tuple[str, ...]] = {}
+        self._other_blobs: set[str] = set()
+        self._pinned: set[str] = set()
+        self._drops = Drops()
+        # For each session: what a resume would try, newest first, from each version on.
+        self._tried: defaultdict[str | None, list[tuple[int, tuple[str, ...]]]] = defaultdict(list)
+        self._fork_points: list[str] = []
+
+    def follow(self, records: Iterable[Record]) -> None:
+        for record in records:
+            self.position = record.position
+            self._drops.follow(record)
+            session = session_of(record.stream)
+            match fact := record.fact:
+                case KernelSnapshotted():
+                    self._chunks[record.id] = record.header.blobs
+                    tried = (record.id, *self._tried_in(session))[:KEPT]
+                    self._tried[session].append((record.version, tried))
+                    continue
+                case SnapshotRefused():
+                    self._pinned.add(fact.snapshot)
+                    tried = tuple(one for one in self._tried_in(session) if one != fact.snapshot)
+                    self._tried[session].append((record.version, tried))
+                case RefinementProposed():
+                    self._pinned.update(self._tried_in(fact.session)[:1])
+                case SessionStarted() if fact.continues:
+                    self._fork_points.append(fact.continues)
+            self._other_blobs.update(record.header.blobs)
+
+    def named(self) -> set[str]:
+        return self._other_blobs.union(*self._chunks.values())
+
+    def needed(self) -> set[str]:
+        kept = self._pinned.union(*map(self._tried_in, self._tried))
+        for stream, version in map(split_event_id, self._fork_points):
+            kept.update(self._tried_in(session_of(stream), version))
+        whole = (self._chunks.get(one, ()) for one in kept if one not in self._drops)
+        return self._other_blobs.union(*whole)
+
+    def dropping(self, blobs: Collection[str]) -> BlobsDropped:
+        """What must be on record before those chunks go, and is not yet."""
+        pairs = [
+            (snapshot, chunk)
+            for snapshot, chunks in self._chunks.items()
+            for chunk in chunks
+            if chunk in blobs and not self._drops.excuse(snapshot, chunk)
+        ]
+        return BlobsDropped(
+            dropped=tuple(dict.fromkeys(chunk for _, chunk in pairs)),
+            snapshots=tuple(dict.fromkeys(snapshot for snapshot, _ in pairs)),
+        )
+
+    def _tried_in(self, session: str | None, version: int | None = None) -> tuple[str, ...]:
+        steps = reversed(self._tried.get(session, ()))
+        return next((tried for since, tried in steps if version is None or since <= version), ())
