@@ -39,6 +39,7 @@ _COMMANDS = {
     "import": "exchange.import_",
     "verify": "checking.verify",
     "rebuild": "checking.rebuild",
+    "doctor": "upkeep.doctor",
     "gc": "upkeep.gc",
     "demo": "demo.demo",
 }

@@ -1,6 +1,6 @@
 """The public shapes of what is in the log. The Python API returns them, and --json prints them."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -145,6 +145,22 @@ class Collected(Value, frozen=True):
     temp_folders: int
     bytes: int
     dry_run: bool
+
+
+class Finding(Value, frozen=True):
+    """How one part is doing. `remedy` is empty where `detail` says what to do, or nothing is to."""
+
+    part: str
+    status: Literal["ok", "warning", "broken"]
+    detail: str
+    remedy: str = ""
+
+
+class Diagnosis(Value, frozen=True):
+    """What `doctor` found. It is `ok` unless a part is broken."""
+
+    ok: bool
+    findings: tuple[Finding, ...]
 
 
 class RunResult(Value, frozen=True):

@@ -98,11 +98,15 @@ def _as_first_made(home: Home, refinement: Refinement) -> tuple[Refinement, list
     return refinement, list(home.harness_records())
 
 
-def verify(home: Home, head: str | None) -> Verification:
-    result = integrity.verify(home.log.scan(), home.log.blobs.fault, head)
+def verify(home: Home, head: str | None, *, read_blobs: bool = True) -> Verification:
+    blobs = home.log.blobs
+    trusted = {} if read_blobs else blobs.inventory()
+    result = integrity.verify(
+        home.log.scan(), lambda blob: None if blob in trusted else blobs.fault(blob), head
+    )
     end = integrity.read_head(result.head)[0]
     if not result.ok and any(home.log.scan(after=end, types=tags_of(BlobsDropped))):
         # A gc ran meanwhile, so chunks went whose event had not been read.
-        return verify(home, head)
+        return verify(home, head, read_blobs=read_blobs)
     faults = tuple(Problem(None, fault) for fault in home.log.storage_faults())
     return replace(result, ok=result.ok and not faults, problems=result.problems + faults)

@@ -16,6 +16,7 @@ from ...projections.sessions import SessionRow
 from ...projections.views import (
     BlameLine,
     Collected,
+    Diagnosis,
     Edit,
     Event,
     Harness,
@@ -259,6 +260,12 @@ class Store:
     def verify(self, head: str | None = None) -> Verification:
         """Check every hash and blob, and with a `head` saved earlier, that nothing was removed."""
         return auditing.verify(self._home, head)
+
+    def doctor(self) -> Diagnosis:
+        """Check the home, the log, the sandbox, a kernel in this folder, and the model set-up."""
+        from . import diagnosing
+
+        return diagnosing.diagnose(self._home)
 
     def gc(self, *, dry_run: bool = False) -> Collected:
         """Free the space of old snapshots, stray blobs and idle temp folders. No event goes."""

@@ -27,6 +27,15 @@ def reply_text(data: dict[str, Any]) -> str:
     return "".join(part["text"] for part in data["parts"] if part["type"] == "text")
 
 
+def restore_gist(data: dict[str, Any]) -> str:
+    parts = ["restored" if data["snapshot"] else "restarted with no variables"]
+    if data["lost"]:
+        parts.append("lost " + ", ".join(f"{name} ({why})" for name, why in data["lost"].items()))
+    if data["later_cells"]:
+        parts.append("without what was set by cell " + ", ".join(map(str, data["later_cells"])))
+    return "; ".join(parts)
+
+
 def event_line(event: Event, width: int) -> Line:
     place = (session_of(event.stream) or event.stream.rpartition("/")[2])[:8]
     start = f"{f'#{event.position}':>6} {local_time(event.time, '%H:%M:%S')} {place:<8} "
@@ -43,6 +52,15 @@ def _gist(event: Event) -> str:
         case "model.replied", {"parts": list(parts)}:
             calls = sum(part["type"] == "tool_call" for part in parts)
             return f"[{counted(calls, 'call')}] {reply_text(data)}" if calls else reply_text(data)
+        case "kernel.started", {"python": python}:
+            return f"Python {python}, sandbox {data.get('sandbox') or 'off'}"
+        case "kernel.snapshotted", {"cell": cell, "variables": int(count), "size": int(size)}:
+            unsaved = f"; not {', '.join(data['unsaved'])}" if data.get("unsaved") else ""
+            return f"{counted(count, 'variable')} after cell {cell}, {size:,} bytes{unsaved}"
+        case "kernel.restored", {"snapshot": _, "lost": dict(), "later_cells": list()}:
+            return restore_gist(data)
+        case "blobs.dropped" | "snapshots.approved", {"snapshots": list(snapshots)}:
+            return counted(len(snapshots), "snapshot")
         case "source.read", {"line": line, "entry": entry}:
             kind = entry.get("customType") or entry.get("type") if isinstance(entry, dict) else ""
             return f"line {line} {kind or ''}"

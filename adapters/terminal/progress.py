@@ -3,7 +3,7 @@
 from ...core.harness import short_id
 from ...core.text import counted, one_line
 from ...projections.views import Event
-from .events import dollars, reply_text
+from .events import dollars, reply_text, restore_gist
 from .screen import Aside, Span, status
 
 _CODE_LINES = 12
@@ -45,6 +45,15 @@ class Progress:
                 self._block(
                     data["output"], _OUTPUT_LINES, " " * len(f"In [{data['cell']}] "), style
                 )
+            case "kernel.restored":
+                style = "yellow" if data["lost"] or data["later_cells"] else "dim"
+                say(Span(f"kernel {one_line(restore_gist(data), 400)}", style))
+            case "snapshot.failed":
+                self._screen.warn(
+                    f"cell {data['cell']}'s variables were not saved: {data['error']}"
+                )
+            case "snapshot.refused":
+                self._screen.warn(f"a snapshot was not loaded: {data['error']}")
             case "call.refused":
                 say(Span(data["output"], "yellow"))
             case "refinement.proposed":

@@ -1,0 +1,183 @@
+"""`doctor`: tries each part that a run needs. It records nothing, and calls no model."""
+
+import asyncio
+import os
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, ExitStack
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...core.errors import RefoldError
+from ...core.events import CellStarted, Fact, Sandbox, Setup, SnapshotFailed
+from ...core.ports import HostAnswer
+from ...core.secrets import Secrets
+from ...core.text import counted, one_line
+from ...projections.views import Diagnosis, Finding
+from ..config.settings import read_settings
+from ..config.workspace import project_of, workspace_at
+from ..diagnostics import Diagnostics
+from ..kernel.ipython import IPythonKernel
+from ..kernel.launcher import Launcher
+from ..sandbox.enclosure import Enclosure
+from ..store.blobs import Blobs
+from . import auditing
+from .home import Home
+from .setup import catalog_for, default_sandbox, guard_endpoint
+
+_LOW_SPACE_BYTES = 500_000_000
+_CELL_SECONDS = 60
+_GET_A_SANDBOX = (
+    "Install bubblewrap and let it make user namespaces (docs/security.md), or do without: "
+    'put "sandbox": "off" in settings.json.'
+)
+
+
+def diagnose(home: Home) -> Diagnosis:
+    findings = [_tried("home", lambda: _home(home.path)), _tried("log", lambda: _log(home))]
+    findings += _sandbox_and_kernel(home)
+    findings.append(_tried("model", lambda: _model(home)))
+    return Diagnosis(all(found.status != "broken" for found in findings), tuple(findings))
+
+
+def _tried(part: str, check: Callable[[], Finding]) -> Finding:
+    try:
+        return check()
+    except RefoldError as error:
+        # These name their own way out.
+        return Finding(part, "broken", str(error))
+    except OSError as error:
+        why = f"can't use {error.filename or 'it'}: {error.strerror or error}"
+        return Finding(part, "broken", why, "Check its permissions, and that the disk has room.")
+
+
+def _home(path: Path) -> Finding:
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    if not nearest.is_dir():
+        mend = "Move it away, or set REFOLD_HOME to a folder."
+        return Finding("home", "broken", f"{nearest} is not a folder", mend)
+    if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+        mend = "Make it yours to write, or set REFOLD_HOME to another folder."
+        return Finding("home", "broken", f"{nearest} can't be written", mend)
+    doubts: list[str] = []
+    default_sandbox(read_settings(path, doubts.append))
+    if (free := shutil.disk_usage(nearest).free) < _LOW_SPACE_BYTES:
+        mend = "Free some space; `refold gc` drops old snapshots."
+        return Finding("home", "warning", f"the disk of {path} has {free >> 20} MiB free", mend)
+    if nearest != path:
+        return Finding("home", "ok", f"{path} will be made by the first run")
+    if stat.S_IMODE(path.stat().st_mode) & 0o077:
+        return Finding("home", "warning", f"other users can look into {path}", f"chmod 700 {path}")
+    if doubts:
+        return Finding("home", "warning", "; ".join(doubts))
+    return Finding("home", "ok", f"{path}, with {free / 1e9:,.1f} GB free")
+
+
+def _log(home: Home) -> Finding:
+    checked = auditing.verify(home, None, read_blobs=False)
+    if not checked.ok:
+        mend = "`refold verify` lists every fault. Restore a backup, or use another REFOLD_HOME."
+        return Finding("log", "broken", checked.problems[0].message, mend)
+    if not home.log.store_id:
+        return Finding("log", "ok", "there is none yet")
+    sessions = counted(len(home.index.current()), "session")
+    return Finding("log", "ok", f"{counted(checked.events, 'event')} intact, in {sessions}")
+
+
+def _model(home: Home) -> Finding:
+    catalog = catalog_for(home, {})
+    name = catalog.name_of(None)
+    catalog.endpoint(name, catalog.settings.default_thinking_level)
+    guard_endpoint(catalog)
+    return Finding("model", "ok", f"{name} is set up; no request was sent to it")
+
+
+def _sandbox_and_kernel(home: Home) -> Iterator[Finding]:
+    try:
+        asked = default_sandbox(read_settings(home.path, lambda _: None))
+    except RefoldError:
+        # The home's finding says what is wrong with the settings.
+        asked = Sandbox()
+    with ExitStack() as stack:
+        enclosures: list[Enclosure] = []
+
+        def enclose(sandbox: Sandbox) -> Finding:
+            workspace, doubts = workspace_at(None), list[str]()
+            setup = Setup(str(workspace), str(project_of(workspace)), "", sandbox=sandbox)
+            temp = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="refold-")))
+            enclosure = Enclosure(home.path, temp, setup, os.environ, doubts.append)
+            stack.callback(enclosure.close)
+            enclosures.append(enclosure)
+            return _sandbox(enclosure, sandbox, doubts)
+
+        def try_kernel() -> Finding:
+            if not enclosures:
+                enclose(replace(asked, mode="off"))
+            # In a thread, since the caller's may already run an event loop.
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(asyncio.run, _kernel(enclosures[0])).result()
+
+        yield _tried("sandbox", lambda: enclose(asked))
+        yield _tried("kernel", try_kernel)
+
+
+def _sandbox(enclosure: Enclosure, asked: Sandbox, doubts: list[str]) -> Finding:
+    if asked.mode == "off":
+        mend = 'To have one, take "sandbox" out of settings.json.'
+        return Finding("sandbox", "warning", "it is off, so cells have all your rights", mend)
+    if doubts:
+        mend = "" if enclosure.sandboxed else _GET_A_SANDBOX
+        return Finding("sandbox", "warning", "; ".join(doubts), mend)
+    network = "on" if asked.network else "off"
+    return Finding("sandbox", "ok", f"bubblewrap works, with the network {network}")
+
+
+class _Listener:
+    def __init__(self) -> None:
+        self.facts: list[Fact] = []
+
+    async def answer(self, method: str, arguments: dict[str, Any]) -> HostAnswer:
+        return HostAnswer({})
+
+    def note(self, fact: Fact) -> None:
+        self.facts.append(fact)
+
+    def commit(self) -> None:
+        pass
+
+
+async def _kernel(enclosure: Enclosure) -> Finding:
+    listener, secrets = _Listener(), Secrets()
+    reinstall = "Reinstall refold in a new environment, and check PYTHONPATH."
+    async with AsyncExitStack() as stack:
+        launcher = Launcher("doctor", enclosure)
+        stack.push_async_callback(launcher.close)
+        blobs = Blobs(enclosure.folder / "blobs")
+        kernel = IPythonKernel(launcher, blobs, secrets, Diagnostics(secrets))
+        stack.push_async_callback(kernel.close)
+        began, could_fork = time.monotonic(), launcher.warm
+        try:
+            started = await kernel.start(listener)
+        except RefoldError as error:
+            return Finding("kernel", "broken", str(error).partition("; run `")[0], reinstall)
+        seconds = time.monotonic() - began
+        # Large enough to be saved as large namespaces are.
+        cell = CellStarted(1, "doctor", "filler = bytes(1 << 20)")
+        result = await kernel.execute(cell, "", _CELL_SECONDS)
+        await kernel.save(large_too=True)
+    if result.status != "ok":
+        why = f"a cell failed: {one_line(result.output[-300:], 300)}"
+        return Finding("kernel", "broken", why, reinstall)
+    if failed := next((f for f in listener.facts if isinstance(f, SnapshotFailed)), None):
+        return Finding("kernel", "broken", f"a snapshot failed: {failed.error}", reinstall)
+    if could_fork and not launcher.warm:
+        mend = "REFOLD_DEBUG=1 shows why, and REFOLD_FORK_SERVER=0 skips the attempt."
+        return Finding("kernel", "warning", "it starts only without the fork server", mend)
+    said = f"Python {started.python} started in {seconds:.1f} s, ran a cell and saved it"
+    return Finding("kernel", "ok", said)
