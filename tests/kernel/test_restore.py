@@ -1,6 +1,11 @@
 """What survives the loss of a real kernel, and what the model is told of the rest."""
 
-from support.scripts import data
+import shutil
+
+import pytest
+
+from support.cli import eventually
+from support.scripts import cells, data, results
 
 CRASH = "import os; os._exit(1)"
 
@@ -123,3 +128,47 @@ def test_a_small_change_beside_a_large_value_writes_little_and_all_comes_back(ru
     assert sizes == "(100000000, 100000, ['a', 'list', {}])\n"
     assert before > 100_000_000
     assert written() - before < 2_000_000
+
+
+@pytest.mark.parametrize("size", [10, 20_000_000], ids=["small", "large"])
+def test_after_kill_9_of_the_host_the_last_snapshot_is_restored(cli, script, store, work, size):
+    model = script(
+        cells(f"import os, socket; big = os.urandom({size}); n = 1; lost = socket.socket()"),
+        cells("n = 2; os.mkdir('began'); import time; time.sleep(600)"),
+        cells("len(big), n"),
+        "done",
+    )
+    host = cli.start("-p", "work")
+    # It is saved while the next cell runs.
+    eventually(lambda: (work / "began").exists() and data(store, "kernel.snapshotted"))
+    host.kill()
+    host.wait()
+
+    resumed = cli("-p", "-c")
+
+    assert results(model.requests[-1])[-1] == f"({size}, 1)\n"
+    assert "Gone: lost (" in model.requests[2].json["messages"][-1]["content"]
+    assert "kernel restored; lost lost (" in resumed.err
+    assert "restored; lost" in cli("log", "--type", "kernel.restored").out
+
+
+def test_a_damaged_chunk_costs_one_snapshot_and_that_is_kept(run, store, home):
+    run("x = 'old'", "x = 'new'")
+    [chunk] = data(store, "kernel.snapshotted")[-1]["chunks"]
+    damaged = home / "blobs" / chunk[:2] / chunk
+    damaged.write_bytes(b"damaged")
+
+    *_, value, _, _ = run("x", "a = 1", "b = 2", resume=run.session)
+
+    assert value == "'old'\n"
+    assert "older value: x." in run.notices[0]
+    store.gc()
+    assert damaged.read_bytes() == b"damaged"
+
+
+def test_a_moved_workspace_keeps_its_place_in_it(run, work, tmp_path):
+    (work / "sub").mkdir()
+    run("import os; os.chdir('sub')")
+    moved = shutil.copytree(work, tmp_path / "moved")
+
+    assert run("print(os.getcwd())", resume=run.session, cwd=moved)[-1] == f"{moved / 'sub'}\n"

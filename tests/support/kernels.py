@@ -1,0 +1,61 @@
+"""Real kernels of one fork server, driven through the kernel port with no session."""
+
+import os
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from refold.adapters.diagnostics import Diagnostics
+from refold.adapters.kernel.ipython import IPythonKernel
+from refold.adapters.kernel.launcher import Launcher
+from refold.adapters.sandbox.enclosure import Enclosure
+from refold.core.events import CellStarted, Setup
+from refold.core.ports import HostAnswer
+from refold.core.secrets import Secrets
+
+
+class Driven:
+    def __init__(self, launcher, blobs):
+        self.kernel = IPythonKernel(launcher, blobs, Secrets(), Diagnostics(Secrets()))
+        self.noted = []
+        self._cells = 0
+
+    async def answer(self, method, arguments):
+        return HostAnswer({})
+
+    def note(self, fact):
+        self.noted.append(fact)
+
+    def commit(self):
+        pass
+
+    async def start(self):
+        await self.kernel.start(self)
+        return self
+
+    async def run(self, code, limit=60):
+        self._cells += 1
+        await self.kernel.save(large_too=False)
+        result = await self.kernel.execute(CellStarted(self._cells, "call", code), "", limit)
+        assert result.status == "ok", result.output
+        return result.output
+
+    async def snapshot(self):
+        await self.kernel.save(large_too=True)
+        return self.noted[-1]
+
+
+@asynccontextmanager
+async def kernels(store, workspace):
+    """Gives the launcher, and a function that makes a kernel which is not yet started."""
+    setup = Setup(str(workspace), str(workspace), "")
+    enclosure = Enclosure(store.home, workspace.parent / "temp", setup, os.environ, print)
+    async with AsyncExitStack() as stack:
+        stack.callback(enclosure.close)
+        launcher = Launcher("test", enclosure)
+        stack.push_async_callback(launcher.close)
+
+        def new():
+            driven = Driven(launcher, store._home.journal().writer.log.blobs)
+            stack.push_async_callback(driven.kernel.close)
+            return driven
+
+        yield launcher, new
