@@ -2,6 +2,8 @@
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
+# Tests of an extra are skipped without it. To install one first: make test EXTRAS=postgres
+EXTRAS ?=
 INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: demo test lint clean
@@ -9,7 +11,7 @@ INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-che
 demo: $(VENV)/.run
 	@$(VENV)/bin/refold demo
 
-test: $(VENV)/.test
+test: $(VENV)/.test $(EXTRAS:%=$(VENV)/.%)
 	$(VENV)/bin/pytest -q -n 2 $(ARGS)
 
 # mypy needs a folder named refold to check the package under its installed name.
@@ -33,6 +35,6 @@ $(VENV)/.run: pyproject.toml constraints.txt $(VENV)/.created
 	$(INSTALL) -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml constraints.txt $(VENV)/.created
+$(addprefix $(VENV)/.,test lint $(EXTRAS)): $(VENV)/.%: pyproject.toml constraints.txt $(VENV)/.created
 	$(INSTALL) -e '.[$*]'
 	@touch $@ $(VENV)/.run

@@ -50,16 +50,17 @@ class Secrets:
         for value in values:
             self.add(value)
 
-    def add(self, value: str) -> None:
+    def add(self, value: str, *, certain: bool = False) -> None:
+        """Unless it is `certain`, a value that looks like a placeholder is passed over."""
         value = encodable(value.strip())
-        if _could_be_a_key(value) and value not in self._values:
+        if value and (certain or _could_be_a_key(value)) and value not in self._values:
             # Longest first, so that a key which contains another is removed whole.
             self._values = sorted([*self._values, value], key=len, reverse=True)
             self._as_json.append(msgspec.json.encode(value)[1:-1])
 
     def update(self, other: "Secrets") -> None:
         for value in other._values:
-            self.add(value)
+            self.add(value, certain=True)
 
     def found_in(self, text: str) -> bool:
         return any(value in text for value in self._values)

@@ -1,6 +1,5 @@
 """`export`, `import`, and the approval of the snapshots that an import brings."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,6 @@ from ...core.snapshot_access import awaiting_approval
 from ..exchange import archive, packing, prime_harness, prime_home, prime_sessions, unpacking
 from ..exchange.intake import Intake
 from ..exchange.outcomes import Exported, Imported, SourceProblem
-from ..store.files import make_folder, storage_error
 from . import resuming
 from .home import Home
 
@@ -77,12 +75,5 @@ def _intake(home: Home, keys: tuple[str, ...] = ()) -> Iterator[Intake]:
     """Imports take turns, so that each sees all that the last one added."""
     secrets = Secrets(keys)
     secrets.update(home.journal().writer.secrets)
-    path = home.path / "locks" / ".imports"
-    try:
-        make_folder(path.parent)
-        lock = path.open("a")
-    except OSError as error:
-        raise storage_error("lock", path, error) from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with home.locks.turn("imports"):
         yield Intake(home.log, secrets)

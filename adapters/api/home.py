@@ -25,8 +25,10 @@ from ..config.settings import Models, read_models
 from ..config.text_files import Warn
 from ..config.workspace import project_of, workspace_at
 from ..providers.credentials import known_secrets
+from ..store.choosing import open_log
+from ..store.locks import SessionLocks
+from ..store.log import EventLog
 from ..store.session_index import SessionIndex
-from ..store.sqlite.log import SqliteLog
 from ..world import SystemWorld
 
 Folder = str | os.PathLike[str]
@@ -48,10 +50,29 @@ class Home:
         self.path = path
         self.warn = warn
         self.world = SystemWorld()
-        self.log = SqliteLog(path)
-        self.index = SessionIndex(self.log)
-        self.locks = self.log.locks
         self._secrets = Secrets()
+
+    @cached_property
+    def log(self) -> EventLog:
+        return open_log(self.path)
+
+    @cached_property
+    def index(self) -> SessionIndex:
+        return SessionIndex(self.log)
+
+    @property
+    def locks(self) -> SessionLocks:
+        return self.log.locks
+
+    def close(self) -> None:
+        if "log" in vars(self):
+            self.log.close()
+
+    def secrets(self, models: Models) -> Secrets:
+        """The providers' keys and the store's password."""
+        secrets = known_secrets(models)
+        secrets.update(self.log.secrets)
+        return secrets
 
     def session(self, wanted: str) -> SessionRow:
         return sessions.find(self.index.current(), wanted)
@@ -113,7 +134,7 @@ class Home:
         except UsageError:
             # A broken models.json must not stand in the way of a rollback.
             models = Models()
-        self._secrets.update(known_secrets(models))
+        self._secrets.update(self.secrets(models))
         self.log.create(self.world)
         return self._journal
 

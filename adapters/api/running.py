@@ -33,7 +33,7 @@ from ..config.settings import Settings
 from ..diagnostics import Diagnostics
 from ..kernel.ipython import IPythonKernel
 from ..kernel.launcher import Launcher
-from ..providers.credentials import environment_without_keys, known_secrets
+from ..providers.credentials import environment_without_keys
 from ..providers.selection import Endpoint
 from ..sandbox.enclosure import Enclosure
 from ..sandbox.places import temp_root
@@ -55,7 +55,7 @@ async def run(
     async with AsyncExitStack() as stack:
         check_options(options)
         catalog = catalog_for(home, options)
-        secrets = known_secrets(catalog.models)
+        secrets = home.secrets(catalog.models)
         diagnostics = Diagnostics(secrets)
         asked_for: list[str] = []
 

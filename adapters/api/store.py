@@ -59,7 +59,7 @@ class Store:
         self.close()
 
     def close(self) -> None:
-        self._home.log.close()
+        self._home.close()
 
     @property
     def home(self) -> Path:

@@ -55,7 +55,12 @@ class SandboxSettings(Section, frozen=True):
     env: list[str] = []
 
 
-class Settings(Section, frozen=True):
+class StoreSetting(Section, frozen=True):
+    # A PostgreSQL URL. Without one, the log is in the home.
+    store: str | None = None
+
+
+class Settings(StoreSetting, frozen=True):
     default_provider: str | None = None
     default_model: str | None = None
     default_thinking_level: Thinking | None = None

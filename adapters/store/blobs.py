@@ -1,20 +1,18 @@
-"""Large values, compressed, each in a file named by the SHA-256 of its content."""
+"""Large values, compressed, each named by the SHA-256 of its content."""
 
-import fcntl
-import os
+import io
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import zstandard
 
 from ...core.records import damaged_log
 from ...core.values import sha256
-from .files import make_folder, storage_error, sync, write_atomically
 
-_BLOB_ID = re.compile(r"[0-9a-f]{64}")
+BLOB_ID = re.compile(r"[0-9a-f]{64}")
 
 
 class _BlobFaultError(Exception):
@@ -28,24 +26,40 @@ class StoredBlob(NamedTuple):
     written: float
 
 
-class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+class Blobs(ABC):
+    """Any thread may use it."""
+
+    @abstractmethod
+    def in_use(self, *, alone: bool = False) -> AbstractContextManager[None]:
+        """Held from a chunk's `put` until its event is durable, and alone to drop chunks."""
+
+    @abstractmethod
+    def inventory(self) -> dict[str, StoredBlob]: ...
+
+    @abstractmethod
+    def drop(self, blobs: Iterable[str]) -> None:
+        """Only under `in_use(alone=True)`."""
+
+    @abstractmethod
+    def _read(self, blob: str) -> bytes | None:
+        """The blob as it is stored, or None if it isn't."""
+
+    @abstractmethod
+    def _write(self, blob: str, packed: bytes) -> None:
+        """Store it durably, over any damaged copy."""
+
+    @abstractmethod
+    def _renew(self, blob: str) -> None:
+        """Make a stored blob count as written now, and durable."""
 
     def put(self, data: bytes) -> str:
         blob = sha256(data)
-        path = self._path(blob)
-        try:
-            with self.in_use():
-                if self.fault(blob):
-                    write_atomically(path, zstandard.compress(data), durable=True)
-                else:
-                    # Its age is what spares it until its event is written.
-                    os.utime(path)
-                    # Whoever wrote it may have died between the rename and the sync.
-                    sync(path.parent)
-        except OSError as error:
-            raise storage_error("write", path, error) from None
+        with self.in_use():
+            if self.fault(blob):
+                self._write(blob, zstandard.compress(data))
+            else:
+                # Its age is what spares it until its event is written.
+                self._renew(blob)
         return blob
 
     def get(self, blob: str) -> bytes:
@@ -61,48 +75,17 @@ class Blobs:
             return str(fault)
         return None
 
-    @contextmanager
-    def in_use(self, *, alone: bool = False) -> Iterator[None]:
-        """Held from a chunk's `put` until its event is durable, and alone to drop chunks."""
-        make_folder(self._folder)
-        descriptor = os.open(self._folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-            yield
-        finally:
-            os.close(descriptor)
-
-    def inventory(self) -> dict[str, StoredBlob]:
-        found = {}
-        for path in self._folder.glob("??/*"):
-            if _BLOB_ID.fullmatch(path.name):
-                with suppress(FileNotFoundError):
-                    status = path.stat()
-                    found[path.name] = StoredBlob(status.st_size, status.st_mtime)
-        return found
-
-    def drop(self, blobs: Iterable[str]) -> None:
-        """Only under `in_use(alone=True)`, where any draft is that of a `put` that was killed."""
-        for path in (*map(self._path, blobs), *self._folder.glob("??/.*.tmp")):
-            try:
-                path.unlink(missing_ok=True)
-            except OSError as error:
-                raise storage_error("remove", path, error) from None
-
     def _load(self, blob: str) -> bytes:
-        if not _BLOB_ID.fullmatch(blob):
+        if not BLOB_ID.fullmatch(blob):
             raise _BlobFaultError("is not a blob's id")
         try:
+            if (packed := self._read(blob)) is None:
+                raise _BlobFaultError("is missing")
             # As a stream, since a damaged frame could claim any size.
-            with zstandard.open(self._path(blob), "rb") as file:
+            with zstandard.open(io.BytesIO(packed), "rb") as file:
                 data: bytes = file.read()
-        except FileNotFoundError:
-            raise _BlobFaultError("is missing") from None
         except (OSError, zstandard.ZstdError) as error:
             raise _BlobFaultError(f"can't be read ({error})") from None
         if sha256(data) != blob:
             raise _BlobFaultError("was altered")
         return data
-
-    def _path(self, blob: str) -> Path:
-        return self._folder / blob[:2] / blob

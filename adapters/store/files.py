@@ -4,7 +4,8 @@ import errno
 import os
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...core.errors import StorageError
@@ -14,6 +15,14 @@ def storage_error(action: str, path: Path, error: OSError) -> StorageError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return disk_full(path)
     return StorageError(f"can't {action} {path}: {error.strerror or error}")
+
+
+@contextmanager
+def translated(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise storage_error(action, path, error) from None
 
 
 def disk_full(path: Path) -> StorageError:

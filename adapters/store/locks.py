@@ -19,12 +19,16 @@ class SessionLocks(ABC):
         """Raises SessionBusyError if it is held, by this process or another."""
 
     @abstractmethod
-    def naming(self) -> AbstractContextManager[None]:
-        """Held from the check that a name is free until it is recorded."""
+    def turn(self, task: str) -> AbstractContextManager[None]:
+        """Waits until nobody else is at `task`."""
 
     @abstractmethod
     def holder(self, session: str) -> Holder | None:
         """The process that drives the session, if one does."""
+
+    def naming(self) -> AbstractContextManager[None]:
+        """Held from the check that a name is free until it is recorded."""
+        return self.turn("names")
 
     def _busy(self, session: str) -> SessionBusyError:
         holder = self.holder(session)

@@ -12,10 +12,12 @@ from ...core.errors import StaleStreamError
 from ...core.events import StoreCreated
 from ...core.ports import World
 from ...core.records import Record, Tip, damaged_log, seal, unseal
+from ...core.secrets import Secrets
 from ...core.streams import STORE_STREAM, event_id, split_event_id
 from .blobs import Blobs
 from .locks import SessionLocks
 
+LOCK_TIMEOUT_SECONDS = 30
 _PAGE = 1_000
 _LAST_POSITION = 2**63 - 1
 
@@ -38,6 +40,8 @@ class EventLog(ABC):
         self.home = home
         self.blobs = blobs
         self.locks = locks
+        # What it takes to reach the store, which no event or cell may hold.
+        self.secrets = Secrets()
         self._store_id = ""
         self._noticed = 0
 

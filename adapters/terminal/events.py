@@ -118,7 +118,9 @@ def session_table(sessions: list[Session]) -> list[Line]:
             [
                 s.id[:8],
                 s.name or "-",
-                status(s.status),
+                Span(f"running on {s.host}", status("running").style)
+                if s.host
+                else status(s.status),
                 local_time(s.updated),
                 s.model,
                 f"{s.tokens:,}",

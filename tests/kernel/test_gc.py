@@ -10,7 +10,7 @@ import pytest
 import refold
 from refold.adapters.api import collecting
 from refold.adapters.sandbox.places import temp_root
-from refold.adapters.store.blobs import Blobs
+from refold.adapters.store.sqlite.blobs import FileBlobs
 from refold.core.events import (
     CellFinished,
     KernelSnapshotted,
@@ -99,7 +99,7 @@ def test_a_chunk_that_comes_back_must_be_there_again(store, tmp_path):
 def test_the_event_comes_first_and_a_gc_that_was_cut_short_is_finished(store, monkeypatch):
     Written(store, "one").save_each("old a b c")
     with monkeypatch.context() as patch:
-        patch.setattr(Blobs, "drop", lambda *_: 1 / 0)
+        patch.setattr(FileBlobs, "drop", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             store.gc()
     assert (len(data(store, "blobs.dropped")), "old" in stored(store)) == (1, True)

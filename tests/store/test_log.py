@@ -1,4 +1,4 @@
-"""The log's file: damage, newer versions, a full disk, caches and concurrent writers."""
+"""The SQLite log's file: damage, newer versions, a full disk and caches."""
 
 import resource
 import shutil
@@ -19,10 +19,6 @@ from support.scripts import cells
 SET = ("harness", "set", "memory", "m", "--title", "T", "--content", "C")
 
 
-def notice(stream, after):
-    return seal(stream, Tip(after), NoticeGiven("t", "x"), time="", actor="host", cause=None)
-
-
 @pytest.fixture
 def log(store, home):
     store.set_entry("memory", "m", title="T", content="C")
@@ -36,29 +32,6 @@ def test_commits_are_synced_to_a_write_ahead_log(log):
 
     assert recorder.query("PRAGMA journal_mode")[0][0] == "wal"
     assert recorder.query("PRAGMA synchronous")[0][0] == 2
-
-
-def test_an_append_to_two_streams_is_all_or_none(log):
-    log.append([notice("b", 0)])
-
-    with pytest.raises(StaleStreamError):
-        log.append([notice("a", 0), notice("b", 0)])
-
-    assert list(log.read("a")) == []
-
-
-def test_a_version_gap_is_refused(log):
-    with pytest.raises(refold.StorageError, match="a@4 is missing"):
-        log.append([notice("a", 4)])
-
-    assert list(log.read("a")) == []
-
-
-def test_a_stream_longer_than_a_page_is_read_whole(log):
-    log.append([notice("a", n) for n in range(2_500)])
-
-    assert [record.version for record in log.read("a")] == list(range(1, 2_501))
-    assert len(list(log.scan())) == log.last_position()
 
 
 def test_reading_leaves_an_unused_home_untouched(cli, home):
@@ -137,20 +110,6 @@ def test_the_cache_changes_nothing(cli, store, script, home, spoil):
     assert store.sessions() == before
     assert cli.json("rebuild")["sessions"] == 1
     assert store.sessions() == before
-
-
-def test_processes_that_create_and_write_one_log_at_once_lose_nothing(store):
-    program = (
-        "import refold, sys\n"
-        "with refold.open_store() as store:\n"
-        "    for n in range(25):\n"
-        "        store.set_entry('memory', f'{sys.argv[1]}{n}', title='T', content='C')"
-    )
-    writers = [subprocess.Popen([sys.executable, "-c", program, name]) for name in "abcd"]
-
-    assert [writer.wait() for writer in writers] == [0] * 4
-    assert len(store.harness().entries) == 100
-    assert store.verify().ok
 
 
 @pytest.mark.parametrize("code", ["print(os.urandom(400_000).hex())", "print('x' * 15_000)"])

@@ -4,10 +4,10 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from ..files import make_folder, storage_error
+from ..files import make_folder, translated
 from ..locks import Holder, SessionLocks
 
 # `holder` takes the lock for an instant, which must not look like a live run.
@@ -21,23 +21,16 @@ class FileLocks(SessionLocks):
 
     @contextmanager
     def hold(self, session: str) -> Iterator[None]:
-        path = self._folder / session
-        with ExitStack() as stack:
-            try:
-                make_folder(self._folder)
-                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-                stack.callback(os.close, descriptor)
+        with self._opened(session) as descriptor:
+            with translated("lock", self._folder / session):
                 self._acquire(descriptor, session)
                 os.pwrite(descriptor, f"{os.getpid():<12}".encode(), 0)
-            except OSError as error:
-                raise storage_error("lock", path, error) from None
             yield
 
     @contextmanager
-    def naming(self) -> Iterator[None]:
-        make_folder(self._folder)
-        with (self._folder / ".names").open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+    def turn(self, task: str) -> Iterator[None]:
+        with self._opened(f".{task}") as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
 
     def holder(self, session: str) -> Holder | None:
@@ -47,6 +40,16 @@ class FileLocks(SessionLocks):
                 return None if free else Holder(int(file.read(12)))
         except (OSError, ValueError):
             return None
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[int]:
+        with translated("lock", path := self._folder / name):
+            make_folder(self._folder)
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
 
     def _acquire(self, descriptor: int, session: str) -> None:
         for _ in range(_ATTEMPTS):

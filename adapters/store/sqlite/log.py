@@ -11,13 +11,13 @@ from eventsourcing.persistence import IntegrityError, PersistenceError, StoredEv
 
 from ....core.errors import StorageError
 from ....core.ports import World
-from ..blobs import Blobs
 from ..files import disk_full, draft_beside, make_private, storage_error, sync
-from ..log import EventLog, Row, VersionTakenError, first_event
+from ..log import LOCK_TIMEOUT_SECONDS, EventLog, Row, VersionTakenError, first_event
+from .blobs import FileBlobs
 from .locks import FileLocks
 from .mark import MARK_FILE, read_mark, write_mark
 from .opening import CANT_WRITE, Opened, cut_tail, open_checked
-from .recorder import LOCK_TIMEOUT_SECONDS, Recorder
+from .recorder import Recorder
 
 LOG_FILE = "log.db"
 _TRACES_OF_USE = (MARK_FILE, f"{LOG_FILE}-wal", "blobs", "locks")
@@ -29,7 +29,7 @@ class SqliteLog(EventLog):
     """
 
     def __init__(self, home: Path) -> None:
-        super().__init__(home, Blobs(home / "blobs"), FileLocks(home / "locks"))
+        super().__init__(home, FileBlobs(home / "blobs"), FileLocks(home / "locks"))
         self.path = home / LOG_FILE
         self._mark = home / MARK_FILE
         self._opened: Opened | None = None

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from ....core.errors import StorageError
 from ....core.records import damaged_log
+from ..log import LOCK_TIMEOUT_SECONDS
 from .mark import MARK_FILE, read_mark
-from .recorder import LOCK_TIMEOUT_SECONDS, READ_WRITE, Recorder
+from .recorder import READ_WRITE, Recorder
 
 # A connection that can write deletes the write-ahead log as it closes, even a damaged one.
 _READ_ONLY = "mode=ro"

@@ -7,9 +7,8 @@ from typing import Any
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
-from ..log import Row, missing_event, predecessors
+from ..log import LOCK_TIMEOUT_SECONDS, Row, missing_event, predecessors
 
-LOCK_TIMEOUT_SECONDS = 30
 # Unlike the default mode, it never creates the file.
 READ_WRITE = "mode=rw"
 

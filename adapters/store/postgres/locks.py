@@ -1,0 +1,63 @@
+"""Advisory locks, which the server drops with their connection."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from ....core.values import sha256
+from ..locks import Holder, SessionLocks
+from .database import Database, Lock, this_host
+
+_PAUSE_SECONDS = 0.03
+# The server takes a moment to notice that a process was killed.
+_ATTEMPTS = 10
+_HOLDER = """
+    SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()
+      AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = %s
+"""
+
+
+class AdvisoryLocks(SessionLocks):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextmanager
+    def hold(self, session: str) -> Iterator[None]:
+        lock = Lock(_key(f"session {session}"))
+        for _ in range(_ATTEMPTS):
+            if self._database.try_lock(lock):
+                break
+            time.sleep(_PAUSE_SECONDS)
+        else:
+            raise self._busy(session)
+        try:
+            yield
+        finally:
+            self._database.unlock(lock)
+
+    def turn(self, task: str) -> AbstractContextManager[None]:
+        return waiting_for(self._database, task)
+
+    def holder(self, session: str) -> Holder | None:
+        for (name,) in self._database.query(_HOLDER, _key(f"session {session}")):
+            if found := re.fullmatch(r"refold (\d+) (.*)", name):
+                return Holder(int(found[1]), None if found[2] == this_host() else found[2])
+        return None
+
+
+@contextmanager
+def waiting_for(database: Database, name: str, *, shared: bool = False) -> Iterator[None]:
+    """It polls, since a wait in the server would hold up every other thread's commits."""
+    lock = Lock(_key(name), shared)
+    while not database.try_lock(lock):
+        time.sleep(_PAUSE_SECONDS)
+    try:
+        yield
+    finally:
+        database.unlock(lock)
+
+
+def _key(name: str) -> int:
+    return int(sha256(f"refold {name}".encode())[:15], 16)

@@ -1,0 +1,96 @@
+"""The log in a PostgreSQL database."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from eventsourcing.persistence import StoredEvent
+from psycopg.errors import UniqueViolation
+
+from ....core.ports import World
+from ..files import make_private, translated
+from ..log import EventLog, Row, VersionTakenError, first_event
+from .address import Address
+from .blobs import CREATE_BLOBS, TableBlobs
+from .database import SCHEMA, Database
+from .locks import AdvisoryLocks
+from .recorder import EVENTS, Recorder
+
+# A null turns into a damaged event, where it would be a crash.
+_SELECT = (
+    "SELECT notification_id, originator_id, originator_version, coalesce(topic, ''), "
+    f"coalesce(state, '') FROM {EVENTS}"
+)
+# Unlike to_regclass, which reads a cache, this sees what others have just committed.
+_TABLES = "SELECT 1 FROM pg_tables WHERE schemaname = %s AND tablename = ANY(%s)"
+
+
+class PostgresLog(EventLog):
+    def __init__(self, home: Path, address: Address) -> None:
+        self._database = database = Database(address)
+        super().__init__(home, TableBlobs(database), AdvisoryLocks(database))
+        self.secrets = address.secrets
+        self._recorder = Recorder(database)
+        self._created = False
+
+    def create(self, world: World) -> None:
+        # It holds the password, and the caches.
+        with translated("use", self.home):
+            make_private(self.home)
+        if self._exists():
+            return
+        database = self._database
+        with self.locks.turn("create"):
+            if self._exists():
+                return
+            with database.transaction(commit=True):
+                # IF NOT EXISTS would need the right to create one, even where it exists.
+                if not database.query("SELECT 1 FROM pg_namespace WHERE nspname = %s", SCHEMA):
+                    database.query(f"CREATE SCHEMA {SCHEMA}")
+                self._recorder.create_table()
+                for statement in CREATE_BLOBS:
+                    database.query(statement)
+                self._recorder.append([first_event(world)])
+
+    def close(self) -> None:
+        self._database.close()
+
+    def last_position(self) -> int:
+        return (self._recorder.max_notification_id() or 0) if self._exists() else 0
+
+    def storage_faults(self) -> list[str]:
+        if self._exists() and not self.last_position():
+            return [f"{self._database.address} is damaged: it has no events, not even its first"]
+        return []
+
+    def _exists(self) -> bool:
+        if not self._created:
+            # Either counts, so that a log whose events were dropped isn't taken for a new one.
+            self._created = bool(self._database.query(_TABLES, SCHEMA, ["stored_events", "blobs"]))
+        return self._created
+
+    def _insert(self, events: Sequence[StoredEvent]) -> Sequence[int]:
+        try:
+            return self._recorder.append(events)
+        except UniqueViolation:
+            raise VersionTakenError from None
+
+    def _rows(self, stream: str | None, after: int, types: Sequence[str], limit: int) -> list[Row]:
+        order = "notification_id" if stream is None else "originator_version"
+        where = [f"{order} > %s"]
+        values: list[object] = [after]
+        if stream is not None:
+            where.append("originator_id = %s")
+            values.append(stream)
+        if types:
+            where.append("topic = ANY(%s)")
+            values.append(list(types))
+        query = f"{_SELECT} WHERE {' AND '.join(where)} ORDER BY {order} LIMIT {limit}"
+        return self._database.query(query, *values) if self._exists() else []
+
+    def _positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:
+        held = " OR ".join(["position(%s IN state) > 0"] * len(needles))
+        query = (
+            f"SELECT notification_id FROM {EVENTS} WHERE topic = ANY(%s) AND ({held}) ORDER BY 1"
+        )
+        found = self._database.query(query, list(types), *needles) if self._exists() else []
+        return [position for (position,) in found]

@@ -1,0 +1,59 @@
+"""Blobs as files in a folder."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ..blobs import BLOB_ID, Blobs, StoredBlob
+from ..files import make_folder, sync, translated, write_atomically
+
+
+class FileBlobs(Blobs):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def in_use(self, *, alone: bool = False) -> Iterator[None]:
+        with ExitStack() as stack:
+            with translated("lock", self._folder):
+                make_folder(self._folder)
+                descriptor = os.open(self._folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            yield
+
+    def inventory(self) -> dict[str, StoredBlob]:
+        found = {}
+        for path in self._folder.glob("??/*"):
+            if BLOB_ID.fullmatch(path.name):
+                with suppress(FileNotFoundError):
+                    status = path.stat()
+                    found[path.name] = StoredBlob(status.st_size, status.st_mtime)
+        return found
+
+    def drop(self, blobs: Iterable[str]) -> None:
+        # With the blobs locked, any draft is that of a `put` that was killed.
+        for path in (*map(self._path, blobs), *self._folder.glob("??/.*.tmp")):
+            with translated("remove", path):
+                path.unlink(missing_ok=True)
+
+    def _read(self, blob: str) -> bytes | None:
+        try:
+            return self._path(blob).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def _write(self, blob: str, packed: bytes) -> None:
+        with translated("write", path := self._path(blob)):
+            write_atomically(path, packed, durable=True)
+
+    def _renew(self, blob: str) -> None:
+        with translated("write", path := self._path(blob)):
+            os.utime(path)
+            # Whoever wrote it may have died between the rename and the sync.
+            sync(path.parent)
+
+    def _path(self, blob: str) -> Path:
+        return self._folder / blob[:2] / blob
