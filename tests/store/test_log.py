@@ -3,16 +3,11 @@
 import resource
 import shutil
 import stat
-import subprocess
-import sys
 
 import pytest
 
 import refold
 from refold.adapters.store.sqlite.log import SqliteLog
-from refold.core.errors import StaleStreamError
-from refold.core.events import NoticeGiven
-from refold.core.records import Tip, seal
 from support import tampering
 from support.scripts import cells
 
