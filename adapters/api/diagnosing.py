@@ -26,7 +26,7 @@ from ..diagnostics import Diagnostics
 from ..kernel.ipython import IPythonKernel
 from ..kernel.launcher import Launcher
 from ..sandbox.enclosure import Enclosure
-from ..store.blobs import Blobs
+from ..store.sqlite.blobs import FileBlobs
 from . import auditing
 from .home import Home
 from .setup import catalog_for, default_sandbox, guard_endpoint
@@ -158,7 +158,7 @@ async def _kernel(enclosure: Enclosure) -> Finding:
     async with AsyncExitStack() as stack:
         launcher = Launcher("doctor", enclosure)
         stack.push_async_callback(launcher.close)
-        blobs = Blobs(enclosure.folder / "blobs")
+        blobs = FileBlobs(enclosure.folder / "blobs")
         kernel = IPythonKernel(launcher, blobs, secrets, Diagnostics(secrets))
         stack.push_async_callback(kernel.close)
         began, could_fork = time.monotonic(), launcher.warm
