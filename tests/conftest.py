@@ -27,6 +27,7 @@ def _isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
         if (
             name in KEY_VARIABLES
+            or name.startswith(("AWS_", "AZURE_", "CLOUDSDK_", "GOOGLE_"))
             or name.endswith(("_BASE_URL", "_COLOR"))
             or name in ("REFOLD_DEBUG", "REFOLD_FORK_SERVER", "XDG_CACHE_HOME")
         ):

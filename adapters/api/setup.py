@@ -48,7 +48,7 @@ def catalog_for(home: Home, options: RunOptions) -> Catalog:
     models, model = read_models(home.path, home.warn), options.get("model")
     if model is not None and not isinstance(model, str):
         scripted = msgspec.convert(model.models_json(), Models)
-        models = Models(models.providers | scripted.providers)
+        models = replace(models, providers=models.providers | scripted.providers)
     return Catalog(home.path, read_settings(home.path, home.warn), models)
 
 

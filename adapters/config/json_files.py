@@ -20,11 +20,11 @@ MAX_BYTES = 1_000_000
 T = TypeVar("T", bound=msgspec.Struct)
 
 
-def read_json(path: Path, shape: type[T], warn: Warn) -> T:
-    """A missing or blank file gives the defaults. Comments and trailing commas are allowed."""
+def read_data(path: Path, warn: Warn) -> Any:
+    """A missing or blank file is an empty object. Comments and trailing commas are allowed."""
     text = read_text(path, MAX_BYTES, warn) if path.is_symlink() or path.exists() else ""
     if not re.sub(r"//.*|/\*[\s\S]*?\*/", "", text).strip():
-        return shape()
+        return {}
 
     def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
         keys = [key for key, _ in items]
@@ -34,12 +34,16 @@ def read_json(path: Path, shape: type[T], warn: Warn) -> T:
         return dict(items)
 
     try:
-        data = map_strings(_parse(text, pairs), encodable)
+        return map_strings(_parse(text, pairs), encodable)
     except RecursionError:
         raise UsageError(f"{path} nests too deeply to be a settings file") from None
     except ValueError as error:
         where = str(error).replace("<string>:", "line ")
         raise UsageError(f"{path} is not valid JSON: {where}") from None
+
+
+def read_json(path: Path, shape: type[T], warn: Warn) -> T:
+    data = read_data(path, warn)
     for key, known in _unknown_keys(data, inspect.type_info(shape), ""):
         close = difflib.get_close_matches(key.rpartition(".")[2], known, n=1)
         hint = f"; did you mean {close[0]}?" if close else ""

@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 
 from ...core.events import SandboxMode
+from .auth import AuthFile, Stored
 from .json_files import read_json
 from .text_files import Warn
 
@@ -20,6 +21,21 @@ Price = Annotated[float, msgspec.Meta(ge=0, le=10**6)]
 
 class Section(msgspec.Struct, frozen=True, rename="camel"):
     pass
+
+
+S = TypeVar("S", bound=Section)
+
+
+def overlaid(base: S, over: Section) -> S:
+    """`base` with whatever `over` sets, at any depth."""
+    changes = {}
+    for name, value in msgspec.structs.asdict(over).items():
+        old = getattr(base, name)
+        if isinstance(value, Section) and old is not None:
+            changes[name] = overlaid(old, value)
+        elif value is not None:
+            changes[name] = (old or {}) | value if isinstance(value, dict) else value
+    return msgspec.structs.replace(base, **changes)
 
 
 class Retry(Section, frozen=True):
@@ -55,6 +71,17 @@ class SandboxSettings(Section, frozen=True):
     env: list[str] = []
 
 
+class OAuthClient(Section, frozen=True):
+    client_id: str | None = None
+    # In the device flow, where the user's code is asked for.
+    authorize_url: str | None = None
+    token_url: str | None = None
+    redirect_uri: str | None = None
+    # Where the OAuth token is traded for the one that the API takes.
+    exchange_url: str | None = None
+    scope: str | None = None
+
+
 class StoreSetting(Section, frozen=True):
     # A PostgreSQL URL. Without one, the log is in the home.
     store: str | None = None
@@ -66,6 +93,8 @@ class Settings(StoreSetting, frozen=True):
     default_thinking_level: Thinking | None = None
     retry: Retry = Retry()
     timeouts: Timeouts = Timeouts()
+    cache_retention: Literal["short", "long"] = "short"
+    oauth: dict[str, OAuthClient] = {}
     guard: Guard = Guard()
     auto_refine: AutoRefine = AutoRefine()
     harness: HarnessSettings = HarnessSettings()
@@ -73,29 +102,45 @@ class Settings(StoreSetting, frozen=True):
 
 
 class Cost(Section, frozen=True):
-    """US dollars for a million tokens. Cache prices that aren't given are the input price."""
+    """US dollars for a million tokens."""
 
-    input: Price = 0
-    output: Price = 0
+    input: Price | None = None
+    output: Price | None = None
     cache_read: Price | None = None
     cache_write: Price | None = None
 
 
+ThinkingFormat = Literal["openai", "openrouter", "deepseek", "zai", "qwen", "qwen-chat-template"]
+
+
 class Compat(Section, frozen=True):
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    thinking_format: ThinkingFormat | None = None
+    cache_control_format: Literal["anthropic"] | None = None
     supports_usage_in_streaming: bool | None = None
     supports_reasoning_effort: bool | None = None
-    # refold sends none of these three, so it suits a server whichever way they are set.
     supports_store: bool | None = None
     supports_developer_role: bool | None = None
     supports_strict_mode: bool | None = None
+    supports_long_cache_retention: bool | None = None
+    supports_eager_tool_input_streaming: bool | None = None
+    requires_tool_result_name: bool | None = None
+    requires_assistant_after_tool_result: bool | None = None
+    requires_thinking_as_text: bool | None = None
+    requires_reasoning_content_on_assistant_messages: bool | None = None
+    requires_mistral_tool_ids: bool | None = None
+    zai_tool_stream: bool | None = None
+    open_router_routing: dict[str, Any] | None = None
+    vercel_gateway_routing: dict[str, Any] | None = None
 
 
-class ModelConfig(Section, frozen=True):
-    id: Annotated[str, msgspec.Meta(min_length=1)]
+class ModelOverride(Section, frozen=True, kw_only=True):
     name: str | None = None
     api: str | None = None
+    base_url: str | None = None
+    headers: dict[str, str] = {}
     reasoning: bool | None = None
+    thinking_level_map: dict[Thinking, str | None] = {}
     input: list[str] | None = None
     context_window: Tokens | None = None
     max_tokens: Tokens | None = None
@@ -103,7 +148,12 @@ class ModelConfig(Section, frozen=True):
     compat: Compat = Compat()
 
 
+class ModelConfig(ModelOverride, frozen=True):
+    id: Annotated[str, msgspec.Meta(min_length=1)]
+
+
 class ProviderConfig(Section, frozen=True):
+    name: str | None = None
     base_url: str | None = None
     api: str | None = None
     api_key: str | None = None
@@ -111,10 +161,19 @@ class ProviderConfig(Section, frozen=True):
     auth_header: bool = False
     compat: Compat = Compat()
     models: list[ModelConfig] = []
+    model_overrides: dict[str, ModelOverride] = {}
 
 
-class Models(Section, frozen=True):
+class ModelsFile(Section, frozen=True):
     providers: dict[str, ProviderConfig] = {}
+
+
+class Models(ModelsFile, frozen=True):
+    """models.json, and by provider the keys that come before its own."""
+
+    stored: dict[str, Stored] = {}
+    # From --api-key.
+    given: dict[str, str] = {}
 
 
 def default_home() -> Path:
@@ -126,4 +185,6 @@ def read_settings(home: Path, warn: Warn) -> Settings:
 
 
 def read_models(home: Path, warn: Warn) -> Models:
-    return read_json(home / "models.json", Models, warn)
+    return Models(
+        read_json(home / "models.json", ModelsFile, warn).providers, AuthFile(home).read()
+    )

@@ -2,11 +2,14 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal
 
 from ...core.messages import (
     Failure,
+    Image,
     Message,
     ModelChoice,
     Part,
@@ -22,9 +25,10 @@ from ...core.messages import (
 )
 from ...core.ports import OnDelta
 from .failures import UNFINISHED, WINDOW_FULL, stream_error
-from .wire import Api, arguments_of, count, portable_messages
+from .wire import Api, arguments_of, count, portable_messages, string, system_of, turns_of
 
-_CACHED = {"cache_control": {"type": "ephemeral"}}
+MIN_THINKING_BUDGET = 1_024
+_MIN_ANSWER_TOKENS = 1_024
 _STOPS: dict[str, StopReason] = {
     "max_tokens": "length",
     "refusal": "refusal",
@@ -38,46 +42,57 @@ _STREAMED: dict[str, Literal["text", "thinking", "code"]] = {
 
 
 def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
+    messages = portable_messages(model, request)
     body: dict[str, Any] = {"model": model.id, "stream": True, "max_tokens": model.max_tokens}
-    if budget := model.settings.get("thinking_budget"):
-        body["thinking"] = {"type": "enabled", "budget_tokens": budget}
-    elif effort := model.settings.get("effort"):
-        body |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+    body |= thinking_fields(model, messages)
     if request.tools:
+        eager = {"eager_input_streaming": True} if model.settings.get("eager_tools") else {}
         body["tools"] = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.tools
+            {"name": t.name, "description": t.description, "input_schema": t.parameters, **eager}
+            for t in request.tools
         ]
-    system: list[dict[str, Any]] = [{"type": "text", "text": text} for text in request.system]
-    turns: list[dict[str, Any]] = []
-    for message in portable_messages(model, request):
-        role, blocks = "assistant" if message.role == "assistant" else "user", _blocks(message)
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
-        elif blocks:
-            turns.append({"role": role, "content": blocks})
+    system: list[dict[str, Any]] = [{"type": "text", "text": text} for text in system_of(request)]
+    turns = turns_of(messages, _blocks)
     # The base prompt is the same for all sessions, and the rest for all turns of this one.
-    for block in (*system[:1], *system[-1:], *(turn["content"][-1] for turn in turns[-1:])):
-        block.update(_CACHED)
-    return body | {"system": system, "messages": turns}
+    for block in (*system[:1], *system[-1:], turns[-1]["content"][-1]):
+        block["cache_control"] = cache_control(model)
+    return body | ({"system": system} if system else {}) | {"messages": turns}
+
+
+def cache_control(model: ModelChoice) -> dict[str, str]:
+    return {"type": "ephemeral"} | ({"ttl": "1h"} if model.settings.get("long_cache") else {})
+
+
+def thinking_fields(model: ModelChoice, messages: Sequence[Message]) -> dict[str, Any]:
+    if effort := model.settings.get("effort"):
+        thinking = {"type": "adaptive", "display": "summarized"}
+        return {"thinking": thinking, "output_config": {"effort": effort}}
+    budget = min(model.settings.get("thinking_budget", 0), model.max_tokens - _MIN_ANSWER_TOKENS)
+    if budget < MIN_THINKING_BUDGET or _took_over_midway(model, messages):
+        return {}
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+
+
+def _took_over_midway(model: ModelChoice, messages: Sequence[Message]) -> bool:
+    """With a budget, a run of tool calls must open with signed thinking, which another's lacks."""
+    replies = (message for message in reversed(messages) if message.role == "assistant")
+    calling = takewhile(lambda reply: calls_of(reply.parts), replies)
+    return any(reply.author != model.author for reply in calling)
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:
+    images = [*map(_image, message.images)]
+    if message.role != "tool":
+        return [*filter(None, map(_block, message.parts)), *images]
     text = text_of(message.parts)
-    if message.role == "tool":
-        images = [
-            {
-                "type": "image",
-                "source": {"type": "base64", "media_type": image.media_type, "data": image.data},
-            }
-            for image in message.images
-        ]
-        content = [{"type": "text", "text": text}, *images] if images else text
-        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
-        return [result | {"is_error": True} if message.is_error else dict(result)]
-    if not text.strip() and not calls_of(message.parts):
-        return []
-    return [block for block in map(_block, message.parts) if block]
+    content = [*filter(None, [_block(Text(text))]), *images] if images else text
+    result = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
+    return [result | {"is_error": True} if message.is_error else dict(result)]
+
+
+def _image(image: Image) -> dict[str, Any]:
+    source = {"type": "base64", "media_type": image.media_type, "data": image.data}
+    return {"type": "image", "source": source}
 
 
 def _block(part: Part) -> dict[str, Any] | None:
@@ -133,7 +148,7 @@ class StreamDecoder:
                 for name, piece in event["delta"].items():
                     block.pieces[name].append(piece)
                     if name in _STREAMED:
-                        self._on_delta(_STREAMED[name], piece)
+                        self._on_delta(_STREAMED[name], string(piece))
             case "message_delta":
                 self._stop_reason = event.get("delta", {}).get("stop_reason") or self._stop_reason
                 self._note_usage(event)
@@ -161,6 +176,7 @@ API = Api(
     version=1,
     encode=encode,
     decoder=StreamDecoder,
-    url=lambda base: f"{base.removesuffix('/v1/messages').removesuffix('/v1')}/v1/messages",
-    headers=lambda key: {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})},
+    path=lambda base, _: f"{base.removesuffix('/v1/messages').removesuffix('/v1')}/v1/messages",
+    key_header="x-api-key",
+    headers={"anthropic-version": "2023-06-01"},
 )

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 from ...core.errors import UsageError
 from ...core.secrets import Secrets
-from ..config.settings import Models
+from ..config.auth import StoredKey
+from ..config.settings import ModelOverride, Models, ProviderConfig
 from .builtin import KEY_VARIABLES
 
 COMMAND_TIMEOUT_SECONDS = 30
@@ -30,16 +31,20 @@ class Credential:
     secret: bool = True
 
     @property
+    def is_command(self) -> bool:
+        return self.written.startswith("!")
+
+    @property
     def advice(self) -> str:
         """What to look at when a server refuses this key."""
         if _LIKE_A_VARIABLE.fullmatch(self.written) and self.written not in os.environ:
             return f"{self.source} looks like a variable, but {self.written} is not set"
-        if not self.written.startswith("!") and not _value_of(self.written):
+        if not self.is_command and not _value_of(self.written):
             return f"{self.source} names a variable that is empty"
         return f"check the key in {self.source}"
 
     def resolve(self, secrets: Secrets) -> str:
-        if self.written.startswith("!"):
+        if self.is_command:
             value = self._run()
         elif unset := [name for name in _referred_to(self.written) if name not in os.environ]:
             raise UsageError(f"{self.source} refers to ${unset[0]}, which is not set; export it")
@@ -115,15 +120,26 @@ def _conceal(secrets: Secrets, value: str) -> None:
 
 def _written_secrets(models: Models) -> Iterator[str]:
     """Each secret as it is written, and the variables that it draws on."""
+    for written in filter(None, map(str.strip, _as_written(models))):
+        yield written
+        # A command may only pass on what is in a variable.
+        names = (
+            re.findall(r"\b\w*(?:KEY|TOKEN|SECRET)\w*", written)
+            if written.startswith("!")
+            else _referred_to(written)
+        )
+        yield from (name for name in names if name in os.environ)
+
+
+def _as_written(models: Models) -> Iterator[str]:
+    yield from models.given.values()
+    for stored in models.stored.values():
+        yield from (
+            [stored.key] if isinstance(stored, StoredKey) else [stored.access, stored.refresh]
+        )
     for provider in models.providers.values():
-        headers = (value for name, value in provider.headers.items() if _SECRET_HEADER.search(name))
-        for written in filter(None, map(str.strip, (provider.api_key or "", *headers))):
-            yield written
-            # A command may only pass on what is in a variable.
-            names = (
-                re.findall(r"\b\w*(?:KEY|TOKEN|SECRET)\w*", written)
-                if written.startswith("!")
-                else _referred_to(written)
-            )
-            yield from (name for name in names if name in os.environ)
-        yield from map(unquote, _URL_PASSWORD.findall(provider.base_url or ""))
+        yield provider.api_key or ""
+        holders: list[ProviderConfig | ModelOverride] = [provider, *provider.models]
+        for holder in (*holders, *provider.model_overrides.values()):
+            yield from (v for name, v in holder.headers.items() if _SECRET_HEADER.search(name))
+            yield from map(unquote, _URL_PASSWORD.findall(holder.base_url or ""))

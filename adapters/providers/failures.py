@@ -16,15 +16,18 @@ def _any_of(*phrases: str) -> re.Pattern[str]:
 
 _QUOTA = _any_of(
     r"insufficient[_ ](quota|credit|balance|funds)",
-    r"credit balance is too low",
-    r"(out of|no|more|available) credits",
-    r"usage[_ ]limit|usage_not_included|spend(ing)? limit|billing[_ ](hard|error|not)",
-    r"quota[_ ]?exceeded[\"_]|exceeded_current_quota",
-    r"(daily|weekly|monthly) (limit|quota)|per[ _-]?day",
+    r"credit balance is too low|(out of|more|available) credits",
+    r"usage[_ ]limit|usage_not_included|spend(ing)? limit|billing_(hard|error|not)",
+    r"exceeded_current_quota|quotaId[^,]*PerDay",
 )
-# Gemini words its limit for a minute in this way too, and then says when to come back.
-_QUOTA_UNLESS_TIMED = _any_of(r"exceeded your current quota")
+# These words also serve for limits that pass, and then a provider says when they do.
+_QUOTA_UNLESS_TIMED = _any_of(
+    r"exceeded your current quota|quota_exceeded",
+    r"(daily|weekly|monthly) (limit|quota)|per[ -]day",
+)
+_PER_MINUTE = _any_of(r"per[ _-]?(min|sec)")
 _RATE_LIMIT = _any_of(r"rate[ _-]?limit|throttl|too many requests|per min|please wait")
+_WAIT = re.compile(r'"(resets_at|resets_in_seconds|retryDelay)":\s*"?(\d{1,12}(?:\.\d+)?)')
 _OVERFLOW = _any_of(
     r"(prompt|input) (is )?too long|prompt exceeds max",
     r"request_too_large|context[_ ]length[_ ]exceeded|model_context_window_exceeded",
@@ -57,24 +60,35 @@ def error_text(error: object) -> str:
 
 def kind_of(body: str, status: int | None, retry_after: float | None) -> FailureKind | None:
     """`body` is the whole error, since its code often says more than its message."""
-    timed = retry_after is not None
-    if status == 402 or (_QUOTA_UNLESS_TIMED.search(body) and not timed):
-        return "quota"
-    # A limit for the day that rolls on may ask for only a short wait.
-    if _QUOTA.search(body) and not (timed and _RATE_LIMIT.search(body)):
+    timed = retry_after is not None or _PER_MINUTE.search(body)
+    if status == 402 or _QUOTA.search(body) or (_QUOTA_UNLESS_TIMED.search(body) and not timed):
         return "quota"
     if status in (401, 403, 429) or _RATE_LIMIT.search(body):
         return None
     return "overflow" if status == 413 or _OVERFLOW.search(body) else None
 
 
+def wait_in(body: str, now: float | None = None) -> float | None:
+    """The seconds that an error's body asks for. A time of day counts only given `now`."""
+    for name, number in _WAIT.findall(body):
+        if name != "resets_at":
+            return float(number)
+        if now is not None:
+            return max(0.0, float(number) - now)
+    return None
+
+
 def stream_error(error: object) -> Failure:
     """An error that came after HTTP 200. Unless it blames the request, another try may work."""
-    details = error if isinstance(error, dict) else {}
-    code = details.get("code")
-    kind = kind_of(json.dumps(error), code if isinstance(code, int) else None, None)
+    details, body = error if isinstance(error, dict) else {}, json.dumps(error)
+    code, wait = details.get("code"), wait_in(body)
+    kind = kind_of(body, code if isinstance(code, int) else None, wait)
     permanent = code in _BLAMES_THE_REQUEST or details.get("type") in _BLAMES_THE_REQUEST
-    return Failure(error_text(error), retryable=not (kind or permanent), kind=kind)
+    return Failure(error_text(error), not (kind or permanent), None, wait, kind)
+
+
+def broke_off(reason: str) -> Failure:
+    return Failure(f"the reply broke off with {reason}", retryable=True)
 
 
 def overflowed_silently(model: ModelChoice, reply: Reply) -> bool:

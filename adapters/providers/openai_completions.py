@@ -1,13 +1,14 @@
 """OpenAI's Chat Completions API, which most hosted and local servers also speak."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 from ...core.messages import (
     Failure,
+    Image,
     Message,
     ModelChoice,
     Part,
@@ -18,78 +19,121 @@ from ...core.messages import (
     Thinking,
     ToolCall,
     Usage,
-    calls_of,
     text_of,
 )
 from ...core.ports import OnDelta
-from .failures import UNFINISHED, WINDOW_FULL, stream_error
-from .wire import Api, arguments_of, count, portable_messages
+from .anthropic_messages import cache_control
+from .failures import UNFINISHED, WINDOW_FULL, broke_off, stream_error
+from .wire import (
+    BRIDGE,
+    IMAGES_LABEL,
+    Api,
+    arguments_of,
+    call_names,
+    carried,
+    carrier,
+    count,
+    data_url,
+    portable_messages,
+    string,
+    system_of,
+)
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+# Mistral streams thinking as a kind of content.
+_THINKING_CHUNKS = "content"
 _STOPS: dict[str, StopReason] = {
     "length": "length",
+    "model_length": "length",
+    "sensitive": "refusal",
     "content_filter": "refusal",
 }
 _BROKEN_OFF = ("error", "network_error", "abort", "insufficient_system_resource")
 
 
 def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
+    settings = model.settings
     body: dict[str, Any] = {"model": model.id, "stream": True}
-    if model.settings["usage_in_streaming"]:
+    if settings.get("usage_in_streaming", True):
         body["stream_options"] = {"include_usage": True}
-    body[model.settings["max_tokens_field"]] = model.max_tokens
-    if effort := model.settings.get("effort"):
+    body[settings.get("max_tokens_field", "max_tokens")] = model.max_tokens
+    if effort := settings.get("effort"):
         body["reasoning_effort"] = effort
+    body |= settings.get("fields", {})
     if request.tools:
-        body["tools"] = [
-            {
-                "type": "function",
-                "function": {
-                    "name": t.name,
-                    "description": t.description,
-                    "parameters": t.parameters,
-                },
-            }
+        body |= settings.get("tool_fields", {})
+        strict = {"strict": False} if settings.get("strict_field") else {}
+        functions = (
+            {"name": t.name, "description": t.description, "parameters": t.parameters, **strict}
             for t in request.tools
-        ]
-    system = {"role": "system", "content": "\n\n".join(request.system)}
-    body["messages"] = [system, *_messages(portable_messages(model, request))]
-    return body
+        )
+        body["tools"] = [{"type": "function", "function": function} for function in functions]
+    messages = [*_messages(settings, portable_messages(model, request))]
+    if system := "\n\n".join(system_of(request)):
+        messages.insert(0, {"role": settings.get("system_role", "system"), "content": system})
+    if settings.get("cache_marks"):
+        for message in (messages[0], messages[-1]):
+            if message["content"]:
+                *others, last = _as_blocks(message["content"])
+                message["content"] = [*others, last | {"cache_control": cache_control(model)}]
+    return body | {"messages": messages}
 
 
-def _messages(messages: Iterable[Message]) -> Iterator[dict[str, Any]]:
-    """A tool's result can't hold an image here, so images follow the last result of a reply."""
-    for _, group in groupby(messages, lambda message: message.role):
+def _as_blocks(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _messages(settings: Mapping[str, Any], messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
+    names = call_names(messages) if settings.get("result_names") else {}
+    for role, group in groupby(messages, lambda message: message.role):
         run = list(group)
-        yield from filter(None, map(_message, run))
-        urls = [f"data:{i.media_type};base64,{i.data}" for message in run for i in message.images]
-        if urls:
-            images = ({"type": "image_url", "image_url": {"url": url}} for url in urls)
-            label = {"type": "text", "text": "The images that these cells displayed:"}
-            yield {"role": "user", "content": [label, *images]}
+        images = [image for message in run for image in message.images]
+        if role == "assistant":
+            yield from (_assistant(settings, message) for message in run)
+        elif role == "user" and settings.get("alternate"):
+            yield _user("\n\n".join(text_of(message.parts) for message in run), images)
+        elif role == "user":
+            yield from (_user(text_of(message.parts), message.images) for message in run)
+        else:
+            for message in run:
+                result = {"role": "tool", "tool_call_id": message.call_id}
+                name = {"name": names[message.call_id]} if names else {}
+                yield result | {"content": text_of(message.parts)} | name
+            if images:
+                yield from [_assistant(settings, BRIDGE)] if settings.get("alternate") else []
+                yield _user(IMAGES_LABEL, images)
 
 
-def _message(message: Message) -> dict[str, Any] | None:
-    text, calls = text_of(message.parts), calls_of(message.parts)
-    if message.role == "tool":
-        return {"role": "tool", "tool_call_id": message.call_id, "content": text}
-    if not text and not calls:
-        return None
-    encoded: dict[str, Any] = {"role": message.role, "content": text or None}
-    encoded |= {part.form: part.text for part in message.parts if isinstance(part, Thinking)}
-    if calls:
-        encoded["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {
-                    "name": call.name,
-                    "arguments": json.dumps(arguments_of(call), ensure_ascii=False),
-                },
-            }
-            for call in calls
-        ]
-    return encoded
+def _user(text: str, images: Sequence[Image]) -> dict[str, Any]:
+    shown = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
+    return {"role": "user", "content": [*_as_blocks(text or []), *shown] if shown else text}
+
+
+def _assistant(settings: Mapping[str, Any], message: Message) -> dict[str, Any]:
+    text = text_of(message.parts)
+    encoded: dict[str, Any] = {"role": "assistant", "content": text or None}
+    if settings.get("reasoning_content"):
+        encoded["reasoning_content"] = ""
+    calls: list[dict[str, Any]] = []
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            arguments = json.dumps(arguments_of(part), ensure_ascii=False)
+            function = {"name": part.name, "arguments": arguments}
+            calls.append({"id": part.id, "type": "function", "function": function})
+        elif isinstance(part, Text):
+            continue
+        elif part.form == "reasoning_details":
+            encoded[part.form] = carried(part)
+        elif part.form == "extra_content" and calls:
+            calls[-1][part.form] = carried(part)
+        elif settings.get("thinking_as_text"):
+            encoded["content"] = f"{part.text}\n\n{text}".strip()
+        elif part.form == _THINKING_CHUNKS:
+            thinking = {"type": "thinking", "thinking": _as_blocks(part.text)}
+            encoded["content"] = [thinking, *_as_blocks(text or [])]
+        elif part.form in _THINKING_FIELDS:
+            encoded[part.form] = part.text
+    return encoded | ({"tool_calls": calls} if calls else {})
 
 
 @dataclass
@@ -98,6 +142,8 @@ class _PartialCall:
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    # Where Gemini puts a call's signature.
+    extra_content: object = None
 
 
 class StreamDecoder:
@@ -107,6 +153,7 @@ class StreamDecoder:
         self._text: list[str] = []
         self._thinking: list[str] = []
         self._thinking_field = ""
+        self._details: list[dict[str, Any]] = []
         self._calls: list[_PartialCall] = []
         self._finish_reason: str | None = None
         self._usage = Usage()
@@ -126,14 +173,34 @@ class StreamDecoder:
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
         delta = choice.get("delta") or {}
         if name := next((name for name in _THINKING_FIELDS if delta.get(name)), None):
-            self._thinking_field = name
-            self._thinking.append(delta[name])
-            self._on_delta("thinking", delta[name])
-        if text := delta.get("content") or delta.get("refusal"):
-            self._text.append(text)
-            self._on_delta("text", text)
+            self._add_thinking(name, delta[name])
+        for detail in delta.get("reasoning_details") or ():
+            self._add_detail(detail)
+        for block in _as_blocks(delta.get("content") or delta.get("refusal") or []):
+            for thought in block.get("thinking") or ():
+                self._add_thinking(_THINKING_CHUNKS, thought.get("text"))
+            if text := string(block.get("text")):
+                self._text.append(text)
+                self._on_delta("text", text)
         for fragment in delta.get("tool_calls") or ():
             self._add_to_call(fragment)
+
+    def _add_thinking(self, name: str, text: object) -> None:
+        self._thinking_field = name
+        self._thinking.append(string(text))
+        self._on_delta("thinking", self._thinking[-1])
+
+    def _add_detail(self, detail: dict[str, Any]) -> None:
+        """OpenRouter streams a readable block in pieces, and wants it back whole."""
+        last = self._details[-1] if self._details else {}
+        name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(
+            detail.get("type", "")
+        )
+        if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            joined = string(last.get(name)) + string(detail.get(name))
+            last |= {key: value for key, value in detail.items() if value} | {name: joined}
+        else:
+            self._details.append(detail)
 
     def _add_to_call(self, fragment: dict[str, Any]) -> None:
         index, call_id = fragment.get("index"), str(fragment.get("id") or "")
@@ -146,6 +213,7 @@ class StreamDecoder:
             call = _PartialCall(index, call_id)
             self._calls.append(call)
         call.name = call.name or str(function.get("name") or "")
+        call.extra_content = fragment.get("extra_content") or call.extra_content
         arguments = function.get("arguments")
         if arguments is not None:
             call.arguments.append(
@@ -159,22 +227,30 @@ class StreamDecoder:
         if self._finish_reason == "model_context_window_exceeded":
             return WINDOW_FULL
         if self._finish_reason in _BROKEN_OFF:
-            return Failure(f"the reply broke off with {self._finish_reason}", retryable=True)
+            return broke_off(self._finish_reason)
         parts: list[Part] = []
         if self._thinking:
             parts.append(Thinking("".join(self._thinking), form=self._thinking_field))
+        if self._details:
+            parts.append(carrier("reasoning_details", self._details))
         if self._text:
             parts.append(Text("".join(self._text)))
-        parts += [ToolCall(call.id, call.name, "".join(call.arguments)) for call in self._calls]
+        for call in self._calls:
+            parts.append(ToolCall(call.id, call.name, "".join(call.arguments)))
+            if call.extra_content:
+                parts.append(carrier("extra_content", call.extra_content))
         return Reply(tuple(parts), _STOPS.get(self._finish_reason, "end"), self._usage)
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
     details = usage.get("prompt_tokens_details") or {}
-    read = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
+    elsewhere = usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+    read = count(details.get("cached_tokens") or elsewhere)
     written = count(details.get("cache_write_tokens"))
-    fresh = max(0, count(usage.get("prompt_tokens")) - read - written)
-    return Usage(fresh, count(usage.get("completion_tokens")), read, written)
+    prompt = count(usage.get("prompt_tokens"))
+    # xAI leaves reasoning out of the completion's count, but not out of the total.
+    output = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
+    return Usage(max(0, prompt - read - written), output, read, written)
 
 
 API = Api(
@@ -182,6 +258,5 @@ API = Api(
     version=1,
     encode=encode,
     decoder=StreamDecoder,
-    url=lambda base: f"{base.removesuffix('/chat/completions')}/chat/completions",
-    headers=lambda key: {"authorization": f"Bearer {key}"} if key else {},
+    path=lambda base, _: f"{base.removesuffix('/chat/completions')}/chat/completions",
 )

@@ -1,6 +1,10 @@
 """What a call costs: by models.json where it says, and else by the genai-prices catalog."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import asdict
 
 from ...core.messages import Usage
 from ..config.settings import Cost
@@ -8,35 +12,52 @@ from ..config.settings import Cost
 Pricing = Callable[[Usage], float | None]
 
 
-def listed_pricing(cost: Cost) -> Pricing:
-    read = cost.input if cost.cache_read is None else cost.cache_read
-    write = cost.input if cost.cache_write is None else cost.cache_write
+@dataclass(frozen=True)
+class Listing:
+    """A model's place in the catalog, which may turn out not to have it."""
 
-    def price(usage: Usage) -> float:
-        fresh = usage.input * cost.input + usage.output * cost.output
-        return (fresh + usage.cache_read * read + usage.cache_write * write) / 1e6
+    provider: str
+    model: str
+    long_cache: bool = False
 
-    return price
+    def window(self) -> int | None:
+        found = self._look_up()
+        return found.model.context_window if found else None
 
-
-def catalog_entry(provider: str, model: str) -> tuple[int | None, Pricing | None]:
-    """The model's context window and pricing, as far as the catalog knows them."""
-    import genai_prices  # A third of a second, so only for the models that need it.
-
-    try:
-        window = genai_prices.calc_price(
-            genai_prices.Usage(), model, provider_id=provider
-        ).model.context_window
-    except LookupError:
-        return None, None
-
-    def price(usage: Usage) -> float:
-        counted = genai_prices.Usage(
+    def price(self, usage: Usage) -> float | None:
+        found = self._look_up(
             input_tokens=usage.input + usage.cache_read + usage.cache_write,
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
             output_tokens=usage.output,
+            **({"cache_write_1h_tokens": usage.cache_write} if self.long_cache else {}),
         )
-        return float(genai_prices.calc_price(counted, model, provider_id=provider).total_price)
+        return float(found.total_price) if found else None
 
-    return window, price
+    def _look_up(self, **tokens: int) -> Any:
+        if not self.provider:
+            return None
+        import genai_prices  # A third of a second, so only for the models that need it.
+
+        try:
+            usage = genai_prices.Usage(**tokens)
+            return genai_prices.calc_price(usage, self.model, provider_id=self.provider)
+        except LookupError:
+            return None
+
+
+def pricing_of(cost: Cost | None, listing: Listing) -> Pricing:
+    if cost is None:
+        return listing.price
+    rates = asdict(cost)
+    if cost.input is not None and (cost.output is not None or not listing.provider):
+        cache = ("cache_read", "cache_write")
+        rates |= {name: cost.input for name in cache if rates[name] is None}
+
+    def price(usage: Usage) -> float:
+        counts = asdict(usage)
+        unpriced = {name: counts.pop(name) for name, rate in rates.items() if rate is None}
+        rest = listing.price(Usage(**unpriced)) if unpriced else None
+        return float(sum(rates[name] * counts[name] for name in counts) / 1e6 + (rest or 0))
+
+    return price

@@ -19,6 +19,7 @@ class ScriptedRequest:
     purpose: str
     headers: Mapping[str, str] = field(repr=False)
     body: bytes = field(repr=False)
+    path: str = ""
 
     @property
     def json(self) -> Any:
@@ -100,7 +101,8 @@ class ScriptedModel:
             return answer
         reply = ScriptedReply(answer) if isinstance(answer, str) else answer
         stream = STREAMS[self._api](reply, len(self.requests), len(request.body))
-        return ScriptedResponse(200, stream, {"content-type": "text/event-stream"})
+        accepted = request.headers.get("accept", "text/event-stream")
+        return ScriptedResponse(200, stream, {"content-type": accepted})
 
 
 def _passes(request: ScriptedRequest) -> str:
@@ -112,6 +114,8 @@ def _refusal(message: str) -> ScriptedResponse:
 
 
 class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
     def __init__(self, respond: Callable[[ScriptedRequest], ScriptedResponse]) -> None:
         self.respond = respond
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -136,7 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body) < length:
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = ScriptedRequest(headers.get("x-refold-purpose", "turn"), headers, body)
+        request = ScriptedRequest(headers.get("x-refold-purpose", "turn"), headers, body, self.path)
         response = self.server.respond(request)
         self.send_response(response.status)
         for name, value in {**response.headers, "transfer-encoding": "chunked"}.items():

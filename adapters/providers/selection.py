@@ -4,26 +4,34 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import SplitResult
 
 import msgspec
 
 from ...core.errors import UsageError
 from ...core.messages import ModelChoice
-from ..config.settings import Compat, ModelConfig, Models, ProviderConfig, Settings
+from ..config.auth import AuthFile, StoredKey
+from ..config.settings import (
+    ModelConfig,
+    ModelOverride,
+    Models,
+    ProviderConfig,
+    Settings,
+    overlaid,
+)
+from .access import TokenSource
+from .addresses import checked_url, request_url, usual_base
 from .apis import APIS
-from .builtin import BUILTIN
+from .builtin import ALIASES, BUILTIN, COMPLETIONS, Builtin
+from .clouds import CHAINS
 from .credentials import Credential, header_credential
-from .prices import Pricing, catalog_entry, listed_pricing
+from .prices import Listing, Pricing, pricing_of
+from .subscriptions import SUBSCRIPTIONS, Login
+from .tuning import Asked, settings_for
 
 DEFAULT_WINDOW = 128_000
 DEFAULT_MAX_TOKENS = 16_384
 
-_THINKING_BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 6_000, "high": 12_000}
-_MIN_ANSWER_TOKENS = 1_024
-# Claude takes an effort level from 4.6 on. Earlier models, and other vendors', take a budget.
-_TAKES_EFFORT = re.compile(r"claude-[a-z]+-(4[-.][6-9](?!\d)|[5-9])")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _EXAMPLE = (
@@ -36,10 +44,12 @@ _EXAMPLE = (
 class Endpoint:
     choice: ModelChoice
     url: str = field(repr=False)
-    key: Credential | None
-    bearer: bool
+    # Whether the user gave the address.
+    redirected: bool
+    key: Credential | TokenSource | None
+    key_headers: tuple[str, ...]
     headers: dict[str, Credential]
-    pricing: Pricing | None
+    pricing: Pricing
 
 
 class ModelRow(msgspec.Struct, frozen=True):
@@ -48,7 +58,10 @@ class ModelRow(msgspec.Struct, frozen=True):
     provider: str
     id: str
     api: str
+    # None unless models.json gives it.
     context_window: int | None
+    # Where the key comes from; None if none is sent.
+    key: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,8 +91,10 @@ class Catalog:
 
     def _full_name(self, model: str | None, provider: str | None) -> str:
         model, provider = (model or "").strip() or None, (provider or "").strip() or None
+        provider = provider and self.provider_named(provider)
         if provider is None and model is not None:
             prefix, _, rest = model.partition("/")
+            prefix = self.provider_named(prefix)
             if rest and (prefix in self.models.providers or prefix in BUILTIN):
                 provider, model = prefix, rest
             else:
@@ -87,19 +102,23 @@ class Catalog:
                 provider = next(named, None) or self._provider_listing(model)
         provider = provider or self._first_usable_provider()
         listed = [entry.id for entry in self._provider(provider).models]
+        builtin = BUILTIN.get(provider)
         if model is None:
-            if not listed and provider not in BUILTIN:
+            model = listed[0] if listed else builtin.default_model if builtin else ""
+            if not model:
                 raise self._lists_no_models(provider)
-            model = listed[0] if listed else BUILTIN[provider].default_model
         elif model not in listed:
             model = model.removeprefix(f"{provider}/")
         # A local server answers to any id, so a typo would put a false name in the log.
-        if listed and model not in listed and provider not in BUILTIN:
+        if listed and model not in listed and (builtin is None or builtin.local):
             raise UsageError(
                 f"unknown model {provider}/{model}; add it to {self._file}, "
                 f"or use one of: {', '.join(listed[:20])}"
             )
         return f"{provider}/{model}"
+
+    def provider_named(self, name: str) -> str:
+        return name if name in self.models.providers else ALIASES.get(name, name)
 
     def _provider_listing(self, model: str) -> str:
         providers = self.models.providers
@@ -114,18 +133,21 @@ class Catalog:
         for name, provider in self.models.providers.items():
             if provider.models or (name in BUILTIN and provider.api_key):
                 return name
-        for name, builtin in BUILTIN.items():
-            if os.environ.get(builtin.key_variable, "").strip():
+        keyed = [name for name in BUILTIN if self._key(name)]
+        for name in keyed:
+            if BUILTIN[name].default_model:
                 return name
-        for name, provider in self.models.providers.items():
-            if provider.base_url:
-                raise self._lists_no_models(name)
+        for name in (*keyed, *(n for n, p in self.models.providers.items() if p.base_url)):
+            raise self._lists_no_models(name)
         raise UsageError(
             "no model is set up (`refold demo` needs none). Set ANTHROPIC_API_KEY or "
-            f"OPENAI_API_KEY, or describe a server in {self._file}, as in {_EXAMPLE}"
+            f"OPENAI_API_KEY, run `refold login`, or describe a server in {self._file}, "
+            f"as in {_EXAMPLE}"
         )
 
     def _lists_no_models(self, provider: str) -> UsageError:
+        if provider not in self.models.providers:
+            return UsageError(f"{provider} has no default model; use --model {provider}/ID")
         return UsageError(
             f"{self._file}: providers.{provider} lists no models; "
             f'add "models": [{{"id": "ID"}}] to it, or use --model {provider}/ID'
@@ -145,101 +167,153 @@ class Catalog:
             )
         return self.models.providers.get(name, ProviderConfig())
 
+    def usable(self) -> list[ModelRow]:
+        """The models that models.json names, and the default of each provider with a key.
+
+        It runs no command, and asks no server or price catalog.
+        """
+        rows = []
+        for name in dict.fromkeys([*self.models.providers, *BUILTIN]):
+            provider, builtin = self.models.providers.get(name, ProviderConfig()), BUILTIN.get(name)
+            key, ids = self._key(name), [model.id for model in provider.models]
+            source = key.source if key else None
+            if builtin and not key:
+                source = f"the {builtin.cloud} credential chain" if builtin.cloud else None
+                reachable = provider.base_url or builtin.local or builtin.cloud
+                if name not in self.models.providers or not reachable:
+                    continue
+            if builtin:
+                ids += [*provider.model_overrides, builtin.default_model]
+            for model in (self._model(name, id) for id in dict.fromkeys(filter(None, ids))):
+                api, window = self._api(name, model), model.context_window
+                if api in APIS:
+                    rows.append(ModelRow(f"{name}/{model.id}", name, model.id, api, window, source))
+        return rows
+
     def endpoint(self, name: str, thinking: str | None) -> Endpoint:
         provider_name, _, model_id = name.partition("/")
         provider, builtin = self._provider(provider_name), BUILTIN.get(provider_name)
-        model = next((m for m in provider.models if m.id == model_id), ModelConfig(model_id))
-        where = f"{self._file}: providers.{provider_name}"
-
-        api = model.api or provider.api or (builtin.api if builtin else None)
-        if api not in APIS:
-            raise UsageError(f"{where}.api is {api or 'missing'}; use {' or '.join(APIS)}")
-        url = self._url(provider_name, api, where)
-        window, pricing = None, listed_pricing(model.cost) if model.cost else None
-        if builtin and not (model.context_window and pricing):
-            window, catalog_pricing = catalog_entry(builtin.catalog, model_id)
-            pricing = pricing or catalog_pricing
-        window = model.context_window or window or DEFAULT_WINDOW
-        max_tokens = model.max_tokens or max(1, min(DEFAULT_MAX_TOKENS, window // 2))
-
-        level = None if thinking == "off" or model.reasoning is False else thinking
-        if api == "anthropic-messages":
-            settings = _anthropic_settings(model_id, level, max_tokens)
+        model, where = self._model(provider_name, model_id), self._where(provider_name)
+        if (api := self._api(provider_name, model)) not in APIS:
+            raise UsageError(f"{where}.api is {api or 'missing'}; use one of {', '.join(APIS)}")
+        redirected = bool(model.base_url or (builtin and os.environ.get(builtin.url_variable)))
+        key = self._key(provider_name) or _without_key(provider_name, redirected=redirected)
+        if builtin and not model.base_url:
+            base = usual_base(builtin, has_key=isinstance(key, Credential))
         else:
-            own = {k: v for k, v in msgspec.structs.asdict(model.compat).items() if v is not None}
-            compat = msgspec.structs.replace(provider.compat, **own)
-            settings = _completions_settings(compat, level, urlsplit(url).hostname)
-        # The built-in providers' current models all take images.
-        if "image" in model.input if model.input else builtin and not provider.base_url:
-            settings["images"] = True
-        if bad := next((n for n in provider.headers if not _HEADER_NAME.fullmatch(n)), None):
-            raise UsageError(f"{where}.headers: {bad!r} is not a header's name")
-        if bad := next((n for n in provider.headers if n.lower() in _FRAMING_HEADERS), None):
-            raise UsageError(f"{where}.headers.{bad} depends on each request's body; remove it")
+            base = checked_url(model.base_url, f"{where}.baseUrl")
+        choice = self._choice(provider_name, model, api, base, thinking)
+        key_header = (builtin and builtin.key_header) or APIS[api].key_header
         return Endpoint(
-            choice=ModelChoice(provider_name, model_id, api, window, max_tokens, settings),
-            url=url,
-            key=self._key(provider_name, where),
-            bearer=provider.auth_header,
-            headers={
-                header: header_credential(header, value, f"{where}.headers.{header}")
-                for header, value in provider.headers.items()
-            },
-            pricing=pricing,
+            choice=choice,
+            url=request_url(base, APIS[api], model_id, builtin),
+            redirected=redirected,
+            key=key,
+            key_headers=(key_header, "authorization") if provider.auth_header else (key_header,),
+            headers=_headers(model.headers, f"{where}.headers"),
+            pricing=self.pricing(name, long_cache=bool(choice.settings.get("long_cache"))),
         )
 
-    def usable(self) -> list[ModelRow]:
-        """The models that models.json lists, and the default of each provider with a key."""
-        return [
-            ModelRow(f"{name}/{m.id}", name, m.id, m.api or provider.api or "", m.context_window)
-            for name, provider in self.models.providers.items()
-            for m in provider.models
-        ] + [
-            ModelRow(f"{name}/{row.default_model}", name, row.default_model, row.api, None)
-            for name, row in BUILTIN.items()
-            if os.environ.get(row.key_variable, "").strip()
-        ]
+    def pricing(self, name: str, *, long_cache: bool = False) -> Pricing:
+        provider, _, model_id = name.partition("/")
+        listing = self._listing(provider, model_id, long_cache=long_cache)
+        cost = self._model(provider, model_id).cost
+        # A subscription has no price for a token.
+        if cost is None and isinstance(self._key(provider), Login):
+            return lambda usage: None
+        return pricing_of(cost, listing)
 
-    def _url(self, name: str, api: str, where: str) -> str:
-        base, source = self._provider(name).base_url, f"{where}.baseUrl"
-        if base is None and (builtin := BUILTIN.get(name)):
-            base = os.environ.get(builtin.url_variable) or builtin.base_url
-            source = builtin.url_variable
-        try:
-            parts = urlsplit((base or "").strip())
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            usable = False
-        if not usable or re.search(r"[\s\0-\x1f]", parts.geturl()):
-            raise UsageError(f"{source} must be a URL such as http://localhost:8080/v1")
-        return urlunsplit(parts._replace(path=APIS[api].url(parts.path.rstrip("/"))))
+    def window(self, name: str) -> int:
+        provider, _, model_id = name.partition("/")
+        given = self._model(provider, model_id).context_window
+        return given or self._listing(provider, model_id).window() or DEFAULT_WINDOW
 
-    def _key(self, name: str, where: str) -> Credential | None:
-        provider, builtin = self._provider(name), BUILTIN.get(name)
+    def _listing(self, provider: str, model_id: str, *, long_cache: bool = False) -> Listing:
+        builtin = BUILTIN.get(provider)
+        return Listing(builtin.catalog if builtin else "", model_id, long_cache)
+
+    def _choice(
+        self, provider: str, model: ModelConfig, api: str, base: SplitResult, thinking: str | None
+    ) -> ModelChoice:
+        window = self.window(f"{provider}/{model.id}")
+        max_tokens = model.max_tokens or max(1, min(DEFAULT_MAX_TOKENS, window // 2))
+        long_cache = self.settings.cache_retention == "long"
+        asked = Asked(
+            provider=provider,
+            id=model.id,
+            host=base.hostname or "",
+            max_tokens=max_tokens,
+            compat=model.compat,
+            reasoning=model.reasoning,
+            thinking=thinking,
+            levels=model.thinking_level_map,
+            long_cache=long_cache and model.compat.supports_long_cache_retention is not False,
+        )
+        settings, builtin = settings_for(api, asked), BUILTIN.get(provider)
+        usually = builtin and not model.base_url and (builtin.images or "claude" in model.id)
+        if "image" in model.input if model.input else usually:
+            settings["images"] = True
+        return ModelChoice(provider, model.id, api, window, max_tokens, settings)
+
+    def _where(self, provider: str) -> str:
+        return f"{self._file}: providers.{provider}"
+
+    def _model(self, name: str, model_id: str) -> ModelConfig:
+        """Each of these beats the last: the table, the provider, the model, and its override."""
+        provider, builtin = self.models.providers.get(name, ProviderConfig()), BUILTIN.get(name)
+        usual = builtin or Builtin("", "", "")
+        model = ModelConfig(model_id, compat=usual.compat, thinking_level_map=dict(usual.levels))
+        shared = ModelOverride(
+            api=provider.api,
+            base_url=provider.base_url,
+            headers=provider.headers,
+            compat=provider.compat,
+        )
+        own = next((listed for listed in provider.models if listed.id == model_id), None)
+        for layer in filter(None, (shared, own, provider.model_overrides.get(model_id))):
+            model = overlaid(model, layer)
+        return model
+
+    def _api(self, provider: str, model: ModelConfig) -> str:
+        if model.api or not (builtin := BUILTIN.get(provider)):
+            return model.api or ""
+        # The servers that this variable is pointed at all speak the older API.
+        if provider == "openai" and not model.base_url:
+            elsewhere = os.environ.get(builtin.url_variable, "")
+            if elsewhere and "api.openai.com" not in elsewhere:
+                return COMPLETIONS
+        special = (api for ids, api in builtin.apis.items() if re.match(ids, model.id))
+        return next(special, builtin.api)
+
+    def _key(self, name: str) -> Credential | Login | None:
+        file, stored, builtin = AuthFile(self.home), self.models.stored.get(name), BUILTIN.get(name)
+        if given := self.models.given.get(name):
+            return Credential(given, "--api-key")
+        if isinstance(stored, StoredKey):
+            return Credential(stored.key.strip(), f"{file.path}: {name}")
+        if stored and name in SUBSCRIPTIONS:
+            return Login(name, stored, file, self.settings)
         if builtin and os.environ.get(builtin.key_variable, "").strip():
             return Credential(builtin.key_variable, builtin.key_variable)
-        if provider.api_key:
-            return Credential(provider.api_key.strip(), f"{where}.apiKey")
-        if builtin and not provider.base_url and not os.environ.get(builtin.url_variable):
-            raise UsageError(f"{name} needs a key; set {builtin.key_variable}")
+        if written := self.models.providers.get(name, ProviderConfig()).api_key:
+            return Credential(written.strip(), f"{self._where(name)}.apiKey")
         return None
 
 
-def _completions_settings(compat: Compat, level: str | None, host: str | None) -> dict[str, Any]:
-    usual_field = "max_completion_tokens" if host == "api.openai.com" else "max_tokens"
-    return {
-        "max_tokens_field": compat.max_tokens_field or usual_field,
-        "usage_in_streaming": compat.supports_usage_in_streaming is not False,
-        "effort": None if compat.supports_reasoning_effort is False else level,
-    }
+def _without_key(name: str, *, redirected: bool) -> TokenSource | None:
+    builtin = BUILTIN.get(name)
+    if builtin and builtin.cloud:
+        return CHAINS[builtin.cloud](name, builtin.key_variable)
+    if builtin and not builtin.local and not redirected:
+        variable = f"set {builtin.key_variable}, or " if builtin.key_variable else ""
+        raise UsageError(f"{name} needs a key; {variable}run `refold login {name}`")
+    return None
 
 
-def _anthropic_settings(model_id: str, level: str | None, max_tokens: int) -> dict[str, Any]:
-    if level is None:
-        return {}
-    if _TAKES_EFFORT.search(model_id):
-        return {"effort": "low" if level == "minimal" else level}
-    budget = min(_THINKING_BUDGETS.get(level, max_tokens), max_tokens - _MIN_ANSWER_TOKENS)
-    if budget < _THINKING_BUDGETS["minimal"]:
-        raise UsageError(f"thinking needs a maxTokens of 2048 or more, and {model_id} has less")
-    return {"thinking_budget": budget}
+def _headers(written: dict[str, str], where: str) -> dict[str, Credential]:
+    for name in written:
+        if not _HEADER_NAME.fullmatch(name):
+            raise UsageError(f"{where}: {name!r} is not a header's name")
+        if name.lower() in _FRAMING_HEADERS:
+            raise UsageError(f"{where}.{name} depends on each request's body; remove it")
+    return {name: header_credential(name, v, f"{where}.{name}") for name, v in written.items()}

@@ -1,9 +1,9 @@
 """One streaming HTTP attempt. Whatever goes wrong comes back as a `Failure`; the core retries."""
 
 import asyncio
-import ipaddress
 import json
 import math
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,18 +14,20 @@ import httpx
 from httpx_sse import EventSource
 from msgspec.structs import replace
 
-from ... import __version__
 from ...core.diffs import ReadBlob
-from ...core.errors import UsageError
 from ...core.messages import Failure, ModelChoice, Purpose, Reply, Request, ToolCall, Usage
 from ...core.ports import OnDelta, Wire
 from ...core.secrets import Secrets
 from ...core.text import one_line
 from ..config.settings import Timeouts
 from ..diagnostics import Diagnostics
+from .access import AccessError
 from .apis import APIS, body_of
+from .authorizing import Authorized, Authorizer
+from .aws_frames import FrameReader
 from .deltas import RedactedDeltas
-from .failures import WINDOW_FULL, error_text, kind_of, overflowed_silently
+from .failures import WINDOW_FULL, error_text, kind_of, overflowed_silently, stream_error, wait_in
+from .network import client_for, explain
 from .selection import Endpoint
 from .wire import Decoder
 
@@ -55,22 +57,10 @@ class HttpModel:
         self._timeouts = timeouts
         self._secrets = secrets
         self._diagnostics = diagnostics
-        # A key that can't be had is a mistake in the set-up, best reported before the run.
-        self._first_headers: dict[str, str] | None = self._headers()
-        try:
-            self._url = httpx.URL(endpoint.url)
-            # A proxy can't reach this machine's loopback, and plain HTTP needs no certificates.
-            local = _is_loopback(self._url.host) and self._url.scheme == "http"
-            self._client = httpx.AsyncClient(
-                timeout=httpx.Timeout(None, connect=timeouts.connect_ms / 1000),
-                trust_env=not local,
-                verify=not local,
-            )
-        except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:
-            raise UsageError(
-                f"can't set up the connection to {endpoint.choice.provider} ({error}); "
-                "check its baseUrl, and the proxy and certificate variables"
-            ) from None
+        timeout = httpx.Timeout(None, connect=timeouts.connect_ms / 1000)
+        self._client = client_for(httpx.AsyncClient, endpoint.url, timeout)
+        self._host = httpx.URL(endpoint.url).host
+        self._authorizer = Authorizer(endpoint, secrets)
 
     @property
     def choice(self) -> ModelChoice:
@@ -80,15 +70,13 @@ class HttpModel:
         return Wire(self._api.encoder, body_of(choice, request, self._read_blob))
 
     def price(self, usage: Usage) -> float | None:
-        return self._endpoint.pricing(usage) if self._endpoint.pricing else None
+        return self._endpoint.pricing(usage)
 
     async def close(self) -> None:
         await self._client.aclose()
 
     async def send(self, body: bytes, purpose: Purpose, on_delta: OnDelta) -> Reply | Failure:
-        self._diagnostics.note(
-            "http.request", host=self._url.host, purpose=purpose, bytes=len(body)
-        )
+        self._diagnostics.note("http.request", host=self._host, purpose=purpose, bytes=len(body))
         deltas = RedactedDeltas(self._secrets, on_delta)
         outcome = await self._attempt(body, purpose, deltas.feed)
         if isinstance(outcome, Reply) and overflowed_silently(self.choice, outcome):
@@ -107,11 +95,10 @@ class HttpModel:
 
     async def _attempt(self, body: bytes, purpose: Purpose, on_delta: OnDelta) -> Reply | Failure:
         try:
-            headers = self._first_headers or await asyncio.to_thread(self._headers)
-        except UsageError as error:
-            return Failure(str(error), retryable=False)
-        self._first_headers = None
-        headers["x-refold-purpose"] = purpose
+            sent = await self._authorizer.authorize(body)
+        except AccessError as error:
+            return Failure(str(error), error.retryable)
+        headers = sent.headers | {"x-refold-purpose": purpose}
         now = asyncio.get_running_loop().time
         waiting_for = f"no token within {self._timeouts.first_token_ms / 1000:g} s"
         deadline = asyncio.timeout(self._timeouts.first_token_ms / 1000)
@@ -127,11 +114,11 @@ class HttpModel:
         try:
             async with (
                 deadline,
-                self._client.stream("POST", self._url, content=body, headers=headers) as response,
+                self._client.stream("POST", sent.url, content=body, headers=headers) as response,
             ):
-                if failure := await self._refusal(response):
+                if failure := await self._refusal(response, sent):
                     return failure
-                async for data in _events(response):
+                async for data in _FRAMINGS[self._api.framing](response):
                     if not decoder.closed:
                         decoder.feed(data)
                         if decoder.closed:
@@ -140,49 +127,36 @@ class HttpModel:
         except TimeoutError:
             return _cut_short(decoder, f"{waiting_for} (see timeouts in settings.json)")
         except httpx.HTTPError as error:
-            return _cut_short(decoder, self._network_error(error))
+            return _cut_short(decoder, explain(error, sent.url))
         except _TooLargeError:
             return Failure(f"the reply is over {MAX_STREAM_BYTES:,} bytes", retryable=False)
         except _NONSENSE as error:
             return Failure(f"the stream is not {self._api.name} ({error!r})", retryable=True)
 
-    def _headers(self) -> dict[str, str]:
-        endpoint = self._endpoint
-        key = endpoint.key.resolve(self._secrets) if endpoint.key else None
-        return {
-            "content-type": "application/json",
-            "accept": "text/event-stream",
-            "user-agent": f"refold/{__version__}",
-            **self._api.headers(key),
-            **({"authorization": f"Bearer {key}"} if key and endpoint.bearer else {}),
-            **{name.lower(): c.resolve(self._secrets) for name, c in endpoint.headers.items()},
-        }
-
-    async def _refusal(self, response: httpx.Response) -> Failure | None:
+    async def _refusal(self, response: httpx.Response, sent: Authorized) -> Failure | None:
         status, content_type = response.status_code, response.headers.get("content-type", "")
         if response.is_success and not content_type.startswith(("application/json", "text/html")):
             return None
         text = body = await _error_body(response)
         with suppress(ValueError, RecursionError):
-            text = error_text(json.loads(text))
+            parsed = json.loads(body)
+            if response.is_success and isinstance(parsed, dict) and parsed.get("error"):
+                return stream_error(parsed["error"])
+            text = error_text(parsed)
+        wait = _retry_after(response)
+        wait = wait_in(body, time.time()) if wait is None else wait
+        kind = kind_of(f"{response.headers.get('x-amzn-errortype', '')} {body}", status, wait)
+        if status == 400 and not body.strip() and self.choice.provider == "cerebras":
+            kind = "overflow"
+        told = response.headers.get("x-should-retry")
+        retryable = told == "true" if told else status in (408, 409, 424, 429) or status >= 500
         hint = ""
-        if status in (401, 403):
-            key = self._endpoint.key
-            hint = f" ({key.advice})" if key else " (no apiKey is set)"
+        if not kind and (status in (401, 403) or "API_KEY_INVALID" in body):
+            hint = f" ({self._authorizer.advice})"
+            retryable = status == 401 and self._authorizer.refused(sent)
         elif status < 400 or status in (404, 405):
             hint = " (no event stream there; check the model's id, api and baseUrl)"
-        told = response.headers.get("x-should-retry")
-        retryable = told == "true" if told else status in (408, 409, 429) or status >= 500
-        wait = _retry_after(response)
-        kind = kind_of(body, status, wait)
         return Failure(f"HTTP {status}{hint}: {text}", retryable and not kind, status, wait, kind)
-
-    def _network_error(self, error: httpx.HTTPError) -> str:
-        place = f"{self._url.host}:{self._url.port}" if self._url.port else self._url.host
-        detail = str(error) or type(error).__name__
-        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-            return f"can't connect to {place} ({detail}); check that it is up, and the baseUrl"
-        return f"the connection to {place} broke ({detail})"
 
 
 def _cut_short(decoder: Decoder, why: str) -> Reply | Failure:
@@ -194,22 +168,33 @@ def _cut_short(decoder: Decoder, why: str) -> Reply | Failure:
     return Failure(why, retryable=True)
 
 
-async def _events(response: httpx.Response) -> AsyncIterator[str]:
-    async def bounded() -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in response.aiter_bytes():
-            size += len(chunk)
-            if size > MAX_STREAM_BYTES:
-                raise _TooLargeError
-            yield chunk
-        # Completes a last event that came without its blank line.
-        yield b"\n\n"
+async def _bounded(response: httpx.Response, end: bytes) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in response.aiter_bytes():
+        size += len(chunk)
+        if size > MAX_STREAM_BYTES:
+            raise _TooLargeError
+        yield chunk
+    yield end
 
-    # Wrapped, because local servers don't always declare the stream's type.
-    stream = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=bounded())
+
+async def _server_sent_events(response: httpx.Response) -> AsyncIterator[str]:
+    # Wrapped, because local servers don't always declare the stream's type, or end its last event.
+    content = _bounded(response, b"\n\n")
+    stream = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=content)
     async for event in EventSource(stream).aiter_sse():
         if event.data.strip():
             yield event.data
+
+
+async def _aws_events(response: httpx.Response) -> AsyncIterator[str]:
+    reader = FrameReader()
+    async for chunk in _bounded(response, b""):
+        for data in reader.feed(chunk):
+            yield data
+
+
+_FRAMINGS = {"sse": _server_sent_events, "aws": _aws_events}
 
 
 async def _error_body(response: httpx.Response) -> str:
@@ -229,10 +214,3 @@ def _retry_after(response: httpx.Response) -> float | None:
         with suppress(ValueError, TypeError):
             return max(0.0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
     return None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -3,29 +3,38 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
 
 from msgspec.structs import replace
 
 from ...core.messages import (
     Failure,
+    Image,
     Message,
     ModelChoice,
     Part,
     Reply,
     Request,
+    Text,
     Thinking,
     ToolCall,
+    calls_of,
+    text_of,
 )
 from ...core.ports import OnDelta
 from ...core.text import encodable
-from ...core.values import deeper_than, map_strings
+from ...core.values import deeper_than, map_strings, sha256
 
 _MAX_CALL_ID = 40
 _MAX_NESTING = 16
 _MAX_COUNT = 10**12
+
+# For the APIs where a tool's result can't hold an image.
+IMAGES_LABEL = "The images that these cells displayed:"
+_OPENING = Message("user", (Text("Go on."),))
+BRIDGE = Message("assistant", (Text("I have the results."),))
 
 
 class Decoder(Protocol):
@@ -34,7 +43,7 @@ class Decoder(Protocol):
         """Whether the stream's last event has come."""
 
     def feed(self, data: str) -> None:
-        """Take one server-sent event. Raises ValueError, or the like, if it makes no sense."""
+        """Take one event's data. Raises ValueError, or the like, if it makes no sense."""
 
     def outcome(self) -> Reply | Failure: ...
 
@@ -46,16 +55,51 @@ class Api:
     version: int
     encode: Callable[[ModelChoice, Request], dict[str, Any]]
     decoder: Callable[[OnDelta], Decoder]
-    url: Callable[[str], str]
-    headers: Callable[[str | None], Mapping[str, str]]
+    # From the base URL's path and the model's id.
+    path: Callable[[str, str], str]
+    key_header: str = "authorization"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    query: str = ""
+    framing: Literal["sse", "aws"] = "sse"
 
     @property
     def encoder(self) -> str:
         return f"{self.name}/{self.version}"
 
 
-def portable_messages(model: ModelChoice, request: Request) -> Iterator[Message]:
-    """The conversation with call ids that every API takes, and no other model's thinking."""
+def system_of(request: Request) -> list[str]:
+    return [text for text in request.system if text.strip()]
+
+
+def portable_messages(model: ModelChoice, request: Request) -> list[Message]:
+    """The conversation in a form that `model` takes, whichever models wrote it.
+
+    It opens with the user, has no blank message and no other model's thinking, and its call ids
+    are unique.
+    """
+    messages = (_own_thinking(model, message) for message in request.messages)
+    # Some APIs refuse calls and results in a request that defines no tool.
+    converted = _with_portable_ids(model, messages) if request.tools else map(_as_text, messages)
+    kept = [
+        message
+        for message in converted
+        if message.role == "tool"
+        or message.images
+        or text_of(message.parts).strip()
+        or calls_of(message.parts)
+    ]
+    if not kept or kept[0].role != "user":
+        kept.insert(0, _OPENING)
+    return list(_bridged(kept)) if model.settings.get("alternate") else kept
+
+
+def _own_thinking(model: ModelChoice, message: Message) -> Message:
+    if message.role != "assistant" or message.author == model.author:
+        return message
+    return replace(message, parts=tuple(p for p in message.parts if not isinstance(p, Thinking)))
+
+
+def _with_portable_ids(model: ModelChoice, messages: Iterable[Message]) -> Iterator[Message]:
     used: set[str] = set()
     unanswered: deque[str] = deque()
 
@@ -64,22 +108,82 @@ def portable_messages(model: ModelChoice, request: Request) -> Iterator[Message]
             return part
         call_id = re.sub(r"[^A-Za-z0-9_-]", "_", part.id)
         # Some servers give every call the same id.
-        if call_id in used or not 0 < len(call_id) <= _MAX_CALL_ID:
-            call_id = f"refold_call_{len(used)}"
+        while call_id in used or not 0 < len(call_id) <= _MAX_CALL_ID:
+            call_id = f"refold_call_{sha256(f'{call_id} {len(used)}'.encode())[:12]}"
         used.add(call_id)
+        if model.settings.get("short_call_ids") and not re.fullmatch(r"[^\W_]{9}", call_id):
+            call_id = sha256(call_id.encode())[:9]
         unanswered.append(call_id)
         name = re.sub(r"[^A-Za-z0-9_-]", "_", part.name)[:64] or "unnamed"
         return ToolCall(call_id, name, part.arguments)
 
-    for message in request.messages:
+    for message in messages:
         if message.role == "assistant":
-            own = message.author == model.author
-            parts = (part for part in message.parts if own or not isinstance(part, Thinking))
-            yield replace(message, parts=tuple(map(portable, parts)))
+            yield replace(message, parts=tuple(map(portable, message.parts)))
         elif message.role == "tool" and unanswered:
             yield replace(message, call_id=unanswered.popleft())
         else:
-            yield message
+            yield _as_text(message)
+
+
+def _as_text(message: Message) -> Message:
+    if message.role == "tool":
+        return Message("user", (Text("[Result]\n"), *message.parts), images=message.images)
+    if not (calls := calls_of(message.parts)):
+        return message
+    written = "".join(f"\n[Called {call.name} with {call.arguments}]" for call in calls)
+    return replace(message, parts=(Text(text_of(message.parts) + written),))
+
+
+def _bridged(messages: Iterable[Message]) -> Iterator[Message]:
+    """For the models that refuse to hear from the user right after a tool."""
+    role = ""
+    for message in messages:
+        if (role, message.role) == ("tool", "user"):
+            yield BRIDGE
+        role = message.role
+        yield message
+
+
+def turns_of(
+    messages: Iterable[Message], blocks_of: Callable[[Message], list[dict[str, Any]]]
+) -> list[dict[str, Any]]:
+    """Turns that alternate between the user, who also gives the results, and the assistant."""
+    turns: list[dict[str, Any]] = []
+    for message in messages:
+        role = "assistant" if message.role == "assistant" else "user"
+        if not turns or turns[-1]["role"] != role:
+            turns.append({"role": role, "content": []})
+        turns[-1]["content"] += blocks_of(message)
+    return turns
+
+
+def call_names(messages: Iterable[Message]) -> dict[str, str]:
+    return {call.id: call.name for message in messages for call in calls_of(message.parts)}
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def carrier(form: str, value: object) -> Thinking:
+    """Opaque data that must go back to its author, and only there, as thinking does."""
+    return Thinking("", json.dumps(value), form)
+
+
+def carried(part: Thinking) -> Any:
+    """What `carrier` was given. An imported log may hold anything, so this can be None."""
+    try:
+        return json.loads(part.signature)
+    except (ValueError, RecursionError):
+        return None
+
+
+def string(value: object) -> str:
+    """A text from a server, which may be missing."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise TypeError(f"{type(value).__name__} in the place of a string")
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:

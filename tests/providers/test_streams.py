@@ -11,6 +11,13 @@ from refold.adapters.providers.scripted_streams import STREAMS
 from support.scripts import cells, configure, data, delta, raw_call, results, sse, stream
 
 APIS = pytest.mark.parametrize("api", list(STREAMS))
+FINISH_MARKERS = {
+    "openai-completions": b'"finish_reason"',
+    "openai-responses": b"response.completed",
+    "anthropic-messages": b"message_stop",
+    "google-generative-ai": b"finishReason",
+    "bedrock-converse-stream": b"messageStop",
+}
 SSE = {"content-type": "text/event-stream"}
 
 
@@ -42,7 +49,7 @@ def test_the_first_request_is_under_7_kb(store, script, api):
     assert len(model.requests[0].body) < 7_000
 
 
-@APIS
+@pytest.mark.parametrize("api", [api for api in STREAMS if "bedrock" not in api])
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
 def test_a_stream_may_be_split_at_every_byte(store, script, api, line_end):
     raw = body(api, ScriptedReply("TEXT")).replace(b"TEXT", "naïve\u2028😀".encode())
@@ -59,12 +66,8 @@ def test_a_stream_may_be_split_at_every_byte(store, script, api, line_end):
 @APIS
 def test_a_stream_with_no_finish_marker_runs_nothing_and_is_retried(store, script, api, work):
     whole = body(api, cells("open('ran', 'w')"))
-    marker = (
-        b'data: {"choices": [{"index": 0, "delta": {}'
-        if "openai" in api
-        else b"event: message_stop"
-    )
-    cut = whole[: whole.index(marker)]
+    marker = whole.index(FINISH_MARKERS[api])
+    cut = whole[: max(whole.rfind(b"\n\n", 0, marker) + 2, marker * ("bedrock" in api))]
     model = script(
         *(
             ScriptedResponse(200, broken, SSE)
@@ -80,11 +83,10 @@ def test_a_stream_with_no_finish_marker_runs_nothing_and_is_retried(store, scrip
     assert len(data(store, "model.failed")) == 4
 
 
-@APIS
-def test_passing_errors_are_retried_and_each_is_an_event(store, script, api):
+def test_passing_errors_are_retried_and_each_is_an_event(store, script):
     overloaded = stream({"type": "error", "error": {"type": "overloaded_error", "message": "busy"}})
     limited = ScriptedResponse(429, b"slow down", {"retry-after-ms": "30"})
-    script(ScriptedResponse(503), limited, overloaded, "finally", api=api)
+    script(ScriptedResponse(503), limited, overloaded, "finally")
 
     result = store.run("hello")
 

@@ -1,0 +1,87 @@
+"""auth.json: the keys and logins that `refold login` stores, in Prime Agent's format."""
+
+import fcntl
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...core.errors import UsageError
+from ..store.files import make_folder, storage_error, write_atomically
+from .json_files import read_data
+
+
+class StoredKey(msgspec.Struct, frozen=True, tag="api_key"):
+    key: str
+
+    def __repr__(self) -> str:
+        return "StoredKey(...)"
+
+
+class StoredLogin(msgspec.Struct, frozen=True, tag="oauth", rename="camel", omit_defaults=True):
+    access: str
+    refresh: str = ""
+    # In milliseconds since 1970; None if the vendor didn't say.
+    expires: float | None = None
+    account_id: str | None = None
+    origin: str | None = None
+
+    def __repr__(self) -> str:
+        return "StoredLogin(...)"
+
+
+Stored = StoredKey | StoredLogin
+
+
+class AuthFile:
+    def __init__(self, home: Path) -> None:
+        self.path = home / "auth.json"
+
+    def read(self) -> dict[str, Stored]:
+        stored: dict[str, Stored] = {}
+        for provider, entry in self._entries().items():
+            if isinstance(entry, dict) and entry.get("type") not in ("api_key", "oauth", None):
+                continue
+            try:
+                stored[provider] = msgspec.convert(entry, Stored)
+            except msgspec.ValidationError as error:
+                raise UsageError(
+                    f"{self.path}: {provider}: {error}; run `refold logout {provider}`"
+                ) from None
+        return stored
+
+    def _entries(self) -> dict[str, Any]:
+        entries = read_data(self.path, lambda _: None)
+        if not isinstance(entries, dict):
+            raise UsageError(f"{self.path} holds no JSON object; delete it and log in again")
+        return entries
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Shuts out other processes and threads. `put` is for use inside it."""
+        with ExitStack() as stack:
+            try:
+                make_folder(self.path.parent / "locks")
+                lock = stack.enter_context((self.path.parent / "locks" / ".auth").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            except OSError as error:
+                raise storage_error("lock", self.path, error) from None
+            yield
+
+    def put(self, provider: str, stored: Stored | None) -> bool:
+        """Replace or remove one provider's entry, and say whether it had one."""
+        entries = self._entries()
+        had = provider in entries
+        entries.pop(provider, None)
+        if stored is not None:
+            entries[provider] = msgspec.to_builtins(stored)
+        if had or stored is not None:
+            data = f"{json.dumps(entries, indent=2)}\n".encode()
+            try:
+                write_atomically(self.path.resolve(), data, durable=True)
+            except OSError as error:
+                raise storage_error("write", self.path, error) from None
+        return had

@@ -1,0 +1,191 @@
+"""Google's generateContent API, which Gemini and Vertex AI both speak."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote
+
+from ...core.messages import (
+    Failure,
+    Message,
+    ModelChoice,
+    Part,
+    Reply,
+    Request,
+    StopReason,
+    Text,
+    Thinking,
+    ToolCall,
+    Usage,
+    text_of,
+)
+from ...core.ports import OnDelta
+from .failures import UNFINISHED, broke_off, stream_error
+from .wire import (
+    IMAGES_LABEL,
+    Api,
+    arguments_of,
+    call_names,
+    count,
+    portable_messages,
+    string,
+    system_of,
+)
+
+# Forms of thinking: a thought, and the signature of the text or call just before.
+_THOUGHT = "thought"
+_SIGNATURE = "thoughtSignature"
+# What Google says to give a call that its model didn't write.
+_UNSIGNED = "skip_thought_signature_validator"
+_MIN_THINKING_BUDGET = 512
+_REFUSALS = "SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII IMAGE_SAFETY MODEL_ARMOR"
+_STOPS: dict[str, StopReason] = {
+    "STOP": "end",
+    "MAX_TOKENS": "length",
+    **dict.fromkeys(_REFUSALS.split(), "refusal"),
+}
+
+
+def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
+    config: dict[str, Any] = {"maxOutputTokens": model.max_tokens}
+    if level := model.settings.get("effort"):
+        config["thinkingConfig"] = {"thinkingLevel": level, "includeThoughts": True}
+    elif (budget := model.settings.get("thinking_budget")) is not None:
+        # Thinking counts toward the output limit, so it must leave room for an answer.
+        budget = min(budget, max(model.max_tokens * 3 // 4, _MIN_THINKING_BUDGET))
+        config["thinkingConfig"] = {"thinkingBudget": budget, "includeThoughts": budget > 0}
+    body: dict[str, Any] = {"generationConfig": config}
+    if request.tools:
+        functions = [
+            {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters}
+            for t in request.tools
+        ]
+        body["tools"] = [{"functionDeclarations": functions}]
+    if system := system_of(request):
+        body["systemInstruction"] = {"parts": [{"text": "\n\n".join(system)}]}
+    return body | {"contents": [*_contents(model.settings, portable_messages(model, request))]}
+
+
+def _contents(settings: Mapping[str, Any], messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
+    names = call_names(messages)
+    for role, group in groupby(messages, lambda message: message.role):
+        run = list(group)
+        images = [
+            {"inlineData": {"mimeType": image.media_type, "data": image.data}}
+            for message in run
+            for image in message.images
+        ]
+        if role == "assistant":
+            parts = [part for message in run for part in _reply_parts(settings, message)]
+            yield {"role": "model", "parts": parts}
+        elif role == "user":
+            texts = ({"text": text} for message in run if (text := text_of(message.parts)))
+            yield {"role": "user", "parts": [*texts, *images]}
+        else:
+            # The turn after calls must hold their results and nothing else.
+            yield {"role": "user", "parts": [_result(m, names[m.call_id]) for m in run]}
+            if images:
+                yield {"role": "user", "parts": [{"text": IMAGES_LABEL}, *images]}
+
+
+def _result(message: Message, name: str) -> dict[str, Any]:
+    response = {"error" if message.is_error else "output": text_of(message.parts)}
+    return {"functionResponse": {"name": name, "response": response}}
+
+
+def _reply_parts(settings: Mapping[str, Any], message: Message) -> list[dict[str, Any]]:
+    parts: list[dict[str, Any]] = []
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            parts.append({"functionCall": {"name": part.name, "args": arguments_of(part)}})
+        elif isinstance(part, Text):
+            parts.append({"text": part.text})
+        elif part.form == _THOUGHT:
+            parts.append({"text": part.text, "thought": True})
+        if isinstance(part, Thinking) and part.signature and parts:
+            parts[-1][_SIGNATURE] = part.signature
+    if settings.get("signed_calls"):
+        for call in [part for part in parts if "functionCall" in part][:1]:
+            call.setdefault(_SIGNATURE, _UNSIGNED)
+    return [part for part in parts if part.get("text") != "" or _SIGNATURE in part]
+
+
+class StreamDecoder:
+    def __init__(self, on_delta: OnDelta) -> None:
+        # There is no last event, so only an error closes the stream early.
+        self.closed = False
+        self._on_delta = on_delta
+        self._pieces: list[dict[str, Any]] = []
+        self._finish_reason = ""
+        self._usage: dict[str, Any] = {}
+        self._failure: Failure | None = None
+
+    def feed(self, data: str) -> None:
+        chunk = json.loads(data)
+        if chunk.get("error"):
+            self._failure, self.closed = stream_error(chunk["error"]), True
+            return
+        self._usage |= chunk.get("usageMetadata") or {}
+        if (chunk.get("promptFeedback") or {}).get("blockReason"):
+            self._finish_reason = "SAFETY"
+        candidate = (chunk.get("candidates") or [{}])[0]
+        self._finish_reason = candidate.get("finishReason") or self._finish_reason
+        for piece in (candidate.get("content") or {}).get("parts") or ():
+            self._pieces.append(piece)
+            if "functionCall" in piece:
+                self._on_delta("code", _call(piece).arguments)
+            elif text := string(piece.get("text")):
+                self._on_delta("thinking" if piece.get("thought") else "text", text)
+
+    def outcome(self) -> Reply | Failure:
+        if self._failure or not self._finish_reason:
+            return self._failure or UNFINISHED
+        if self._finish_reason not in _STOPS:
+            return broke_off(self._finish_reason)
+        prompt, read, answer, thoughts = (
+            count(self._usage.get(f"{name}TokenCount"))
+            for name in ("prompt", "cachedContent", "candidates", "thoughts")
+        )
+        usage = Usage(max(0, prompt - read), answer + thoughts, read)
+        return Reply(tuple(_parts(self._pieces)), _STOPS[self._finish_reason], usage)
+
+
+def _call(piece: dict[str, Any]) -> ToolCall:
+    call = piece["functionCall"]
+    arguments = json.dumps(call.get("args") or {}, ensure_ascii=False)
+    return ToolCall(string(call.get("id")), string(call.get("name")), arguments)
+
+
+def _parts(pieces: list[dict[str, Any]]) -> Iterator[Part]:
+    """Joins streamed text. A signed piece stays apart, since its signature covers just that."""
+    for (alone, thought), group in groupby(
+        pieces, lambda p: ("functionCall" in p or bool(p.get(_SIGNATURE)), bool(p.get("thought")))
+    ):
+        run = list(group)
+        for piece in run if alone else [{"text": "".join(string(p.get("text")) for p in run)}]:
+            text, signature = string(piece.get("text")), string(piece.get(_SIGNATURE))
+            if "functionCall" in piece:
+                yield _call(piece)
+            elif thought:
+                yield Thinking(text, signature, _THOUGHT)
+                continue
+            elif text or signature:
+                yield Text(text)
+            if signature:
+                yield Thinking("", signature, _SIGNATURE)
+
+
+def _path(base: str, model: str) -> str:
+    return f"{base}/models/{quote(model.removeprefix('models/'), safe='@')}:streamGenerateContent"
+
+
+API = Api(
+    name="google-generative-ai",
+    version=1,
+    encode=encode,
+    decoder=StreamDecoder,
+    path=_path,
+    key_header="x-goog-api-key",
+    query="alt=sse",
+)

@@ -1,0 +1,237 @@
+"""OpenAI's Responses API. Nothing is stored there, so each request carries all the reasoning."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ...core.messages import (
+    Failure,
+    Message,
+    ModelChoice,
+    Part,
+    Reply,
+    Request,
+    StopReason,
+    Text,
+    Thinking,
+    ToolCall,
+    Usage,
+    text_of,
+)
+from ...core.ports import OnDelta
+from ...core.values import sha256
+from .failures import UNFINISHED, broke_off, stream_error
+from .wire import (
+    Api,
+    arguments_of,
+    carried,
+    carrier,
+    count,
+    data_url,
+    portable_messages,
+    string,
+    system_of,
+)
+
+_MIN_OUTPUT_TOKENS = 16
+_MAX_ITEM_ID = 64
+# Forms of thinking: a whole reasoning item, and the id and phase of the part that follows.
+_REASONING = "reasoning"
+_NEXT_ITEM = "item"
+_DELTAS: dict[str, tuple[str, Literal["text", "thinking", "code"]]] = {
+    "response.output_text.delta": ("message", "text"),
+    "response.refusal.delta": ("message", "text"),
+    "response.reasoning_summary_text.delta": ("reasoning", "thinking"),
+    "response.reasoning_text.delta": ("reasoning", "thinking"),
+    "response.function_call_arguments.delta": ("function_call", "code"),
+}
+_INCOMPLETE: dict[str, StopReason] = {"max_output_tokens": "length", "content_filter": "refusal"}
+
+
+def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
+    settings, system = model.settings, "\n\n".join(system_of(request))
+    body: dict[str, Any] = {"model": model.id, "stream": True, "store": False}
+    if not settings.get("no_output_limit"):
+        body["max_output_tokens"] = max(model.max_tokens, _MIN_OUTPUT_TOKENS)
+    if effort := settings.get("effort"):
+        body["reasoning"] = {"effort": effort} | ({} if effort == "none" else {"summary": "auto"})
+    if settings.get("encrypted_reasoning"):
+        body["include"] = ["reasoning.encrypted_content"]
+    if settings.get("cache_key"):
+        # Requests that open alike reach the same cache.
+        body["prompt_cache_key"] = sha256(system.encode())[:32]
+    if settings.get("long_cache"):
+        body["prompt_cache_retention"] = "24h"
+    if request.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": False,
+            }
+            for tool in request.tools
+        ]
+    messages = enumerate(portable_messages(model, request))
+    items = [item for number, message in messages for item in _items(message, number)]
+    return body | {"instructions": system, "input": items}
+
+
+def _items(message: Message, number: int) -> Iterator[dict[str, Any]]:
+    if message.role == "assistant":
+        yield from _reply_items(message, number)
+        return
+    text = text_of(message.parts)
+    content = [{"type": "input_text", "text": text}] + [
+        {"type": "input_image", "image_url": data_url(image), "detail": "auto"}
+        for image in message.images
+    ]
+    if message.role == "user":
+        yield {"type": "message", "role": "user", "content": content}
+    else:
+        output = content if message.images else text
+        yield {"type": "function_call_output", "call_id": message.call_id, "output": output}
+
+
+def _reply_items(message: Message, number: int) -> Iterator[dict[str, Any]]:
+    # A reasoning item is refused without the item that followed it, so it waits for that.
+    reasoning: list[dict[str, Any]] = []
+    own: dict[str, Any] = {}
+    for index, part in enumerate(message.parts):
+        if isinstance(part, Thinking):
+            if isinstance(data := carried(part), dict) and part.form == _REASONING:
+                reasoning.append(data)
+            elif isinstance(data, dict):
+                own = data
+            continue
+        yield from reasoning
+        if isinstance(part, ToolCall):
+            arguments = json.dumps(arguments_of(part), ensure_ascii=False)
+            item = {"call_id": part.id, "name": part.name, "arguments": arguments}
+            yield {"type": "function_call", **item, **own}
+        else:
+            yield {
+                "type": "message",
+                "role": "assistant",
+                "id": f"msg_{number}_{index}",
+                "status": "completed",
+                "content": [{"type": "output_text", "text": part.text, "annotations": []}],
+                **own,
+            }
+        reasoning, own = [], {}
+
+
+@dataclass
+class _PartialItem:
+    item: dict[str, Any]
+    index: object = None
+    pieces: list[str] = field(default_factory=list)
+
+    def text(self, *names: str) -> str:
+        """What the finished item says, or else what was streamed."""
+        blocks = [block for name in names for block in self.item.get(name) or ()]
+        texts = (string(block.get("text") or block.get("refusal")) for block in blocks)
+        return ("\n\n" if "summary" in names else "").join(texts) or "".join(self.pieces)
+
+
+class StreamDecoder:
+    def __init__(self, on_delta: OnDelta) -> None:
+        self.closed = False
+        self._on_delta = on_delta
+        self._items: list[_PartialItem] = []
+        self._response: dict[str, Any] = {}
+        self._incomplete = False
+        self._failure: Failure | None = None
+
+    def feed(self, data: str) -> None:
+        if data.strip() == "[DONE]":
+            return
+        event = json.loads(data)
+        match kind := event.get("type", "error" if "error" in event else None):
+            case "response.output_item.added":
+                self._items.append(_PartialItem(event["item"], event.get("output_index")))
+            case "response.output_item.done":
+                item = event["item"]
+                self._find(event, item.get("type"), item.get("id"), item.get("call_id")).item = item
+                # Hidden reasoning streams no text, but is progress all the same.
+                self._on_delta("thinking", "")
+            case "response.completed" | "response.done" | "response.incomplete" | "response.failed":
+                self._response, self.closed = event.get("response") or {}, True
+                status = self._response.get("status") or kind.removeprefix("response.")
+                self._incomplete = status == "incomplete"
+                if status in ("failed", "cancelled"):
+                    self._failure = stream_error(self._response.get("error") or f"it {status}")
+            case "error":
+                self._failure, self.closed = stream_error(event.get("error") or event), True
+            case _ if kind in _DELTAS:
+                item_type, shown_as = _DELTAS[kind]
+                piece = string(event.get("delta"))
+                self._find(event, item_type, event.get("item_id")).pieces.append(piece)
+                self._on_delta(shown_as, piece)
+
+    def _find(self, event: dict[str, Any], item_type: str, *ids: object) -> _PartialItem:
+        """Local servers leave out the index, the id, or the event that opens an item."""
+        index, wanted = event.get("output_index"), set(filter(None, ids))
+        for partial in reversed(self._items):
+            known = {partial.item.get("id"), partial.item.get("call_id")} - {None}
+            by_id = bool(known & wanted or not known or not wanted)
+            same = by_id if None in (index, partial.index) else index == partial.index
+            if same and partial.item.get("type") == item_type:
+                return partial
+        self._items.append(_PartialItem({"type": item_type, "id": ids[0]}, index))
+        return self._items[-1]
+
+    def outcome(self) -> Reply | Failure:
+        if self._failure or not self.closed:
+            return self._failure or UNFINISHED
+        stop: StopReason = "end"
+        if self._incomplete:
+            reason = (self._response.get("incomplete_details") or {}).get("reason")
+            if reason and reason not in _INCOMPLETE:
+                return broke_off(reason)
+            stop = _INCOMPLETE.get(reason or "", "length")
+        # Some servers give the items only at the end, and some only before it.
+        final = [*map(_PartialItem, self._response.get("output") or ())]
+        items = final if len(final) >= len(self._items) else self._items
+        usage = self._response.get("usage") or {}
+        details = usage.get("input_tokens_details") or {}
+        read, written = (count(details.get(f"{n}_tokens")) for n in ("cached", "cache_write"))
+        fresh = max(0, count(usage.get("input_tokens")) - read - written)
+        counted = Usage(fresh, count(usage.get("output_tokens")), read, written)
+        return Reply(tuple(_parts(items)), stop, counted)
+
+
+def _parts(items: list[_PartialItem]) -> Iterator[Part]:
+    # An item's id ties it to the reasoning before it, so it goes back only if that can.
+    tied = False
+    for partial in items:
+        item = partial.item
+        if item.get("type") == "reasoning":
+            tied = bool(item.get("encrypted_content") or item.get("content"))
+            whole = {name: value for name, value in item.items() if value is not None}
+            text = partial.text("summary", "content")
+            yield Thinking(text, json.dumps(whole) if tied else "", _REASONING)
+            continue
+        part: Part
+        if item.get("type") == "function_call":
+            arguments = string(item.get("arguments")) or "".join(partial.pieces)
+            part = ToolCall(string(item.get("call_id")), string(item.get("name")), arguments)
+        elif item.get("type") == "message" and (text := partial.text("content")):
+            part = Text(text)
+        else:
+            continue
+        own = {"phase": item["phase"]} if item.get("phase") else {}
+        if tied and 0 < len(string(item.get("id"))) <= _MAX_ITEM_ID:
+            own["id"] = item["id"]
+        yield from (carrier(_NEXT_ITEM, own), part) if own else (part,)
+
+
+API = Api(
+    name="openai-responses",
+    version=1,
+    encode=encode,
+    decoder=StreamDecoder,
+    path=lambda base, _: f"{base.removesuffix('/responses')}/responses",
+)
