@@ -23,7 +23,7 @@ _PROBE_SECONDS = 20
 
 def command(places: Mapping[Path, Access], temp: Path, *, network: bool) -> list[str]:
     """The rest of the machine can be read. Of two places, the deeper one counts."""
-    words = [shutil.which("bwrap") or "bwrap", "--die-with-parent", "--new-session"]
+    words = [_program(places), "--die-with-parent", "--new-session"]
     words += ["--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]
     words += [] if network else ["--unshare-net"]
     words += ["--bind" if places.get(Path("/")) == "write" else "--ro-bind", "/", "/"]
@@ -54,6 +54,15 @@ def command(places: Mapping[Path, Access], temp: Path, *, network: bool) -> list
     return words + emptied
 
 
+def _program(places: Mapping[Path, Access]) -> str:
+    """Never one that an agent could have put there, as in a project's activated environment."""
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        found = shutil.which("bwrap", path=folder)
+        if found and access_to(Path(folder).resolve(), {**places, Path("/"): "read"}) != "write":
+            return found
+    return ""
+
+
 def access_to(path: Path, places: Mapping[Path, Access]) -> Access:
     for place in (path, *path.parents):
         if place in places:
@@ -76,7 +85,7 @@ def why_not(words: list[str]) -> str | None:
     """Why that command can't make a sandbox here, or None if it can."""
     if sys.platform != "linux":
         return "it needs Linux"
-    if shutil.which("bwrap") is None:
+    if not words[0]:
         return "bubblewrap is not installed (try `apt install bubblewrap`)"
     try:
         done = subprocess.run(

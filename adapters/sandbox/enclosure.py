@@ -80,8 +80,8 @@ class Enclosure:
         """Whether `path` leads to a hidden place by a link that an agent could have made."""
         if not self.hides(Path(os.path.realpath(path))):
             return False
-        named = (Path(os.path.realpath(parent)) for parent in path.parents)
-        return any(bubblewrap.access_to(parent, self.places) == "write" for parent in named)
+        links = places.links_on_the_way(path)
+        return any(bubblewrap.access_to(link.parent, self.places) == "write" for link in links)
 
     def close(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

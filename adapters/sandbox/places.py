@@ -81,6 +81,21 @@ def git_folders(project: Path) -> Iterator[Path]:
             yield folder
 
 
+def links_on_the_way(path: Path) -> set[Path]:
+    """Where each symbolic link lies that is followed in opening `path`."""
+    found: set[Path] = set()
+    pending = [path]
+    while pending:
+        named = pending.pop()
+        for part in (named, *named.parents):
+            link = Path(os.path.realpath(part.parent), part.name)
+            with suppress(OSError):
+                if link not in found:
+                    pending.append(link.parent / os.readlink(link))
+                    found.add(link)
+    return found
+
+
 def _work_trees(submodule: Path) -> list[str]:
     return re.findall(r"^\s*worktree = (.+)$", _text(submodule / "config"), re.MULTILINE)
 

@@ -182,12 +182,35 @@ def test_a_link_cannot_bring_a_hidden_file_into_the_prompt(boxed, store, user, w
     secret = plant(user / ".ssh" / "id", "THE PRIVATE KEY")
     (work / "CLAUDE.md").symlink_to(plant(user / "notes.md", "A shared rule."))
 
-    boxed(f"os.symlink({str(secret)!r}, 'AGENTS.md')")
+    (user / "step").symlink_to(work / "second")
+
+    boxed(
+        f"os.symlink({str(secret.parent)!r}, 'second')",
+        f"os.symlink({str(user / 'step' / 'id')!r}, 'AGENTS.md')",
+    )
     boxed()
 
     logged = json.dumps([event.data for event in store.events()])
     assert ("THE PRIVATE KEY" in logged, "A shared rule." in logged) == (False, True)
     assert "AGENTS.md is ignored" in warnings[-1]
+
+
+def test_the_homes_own_instructions_count_where_it_lies_in_the_workspace(
+    boxed, store, home, tmp_path, warnings
+):
+    plant(home / "AGENTS.md", "A rule for every project.")
+
+    boxed(cwd=tmp_path)
+
+    assert "A rule for every project." in json.dumps(data(store, "system.rendered"))
+    assert warnings == []
+
+
+def test_a_bwrap_in_the_workspace_is_not_used(boxed, work, monkeypatch):
+    plant(work / "bin" / "bwrap", "#!/bin/sh\nexit 1").chmod(0o755)
+    monkeypatch.setenv("PATH", str(work / "bin"), prepend=":")
+
+    assert boxed("can_write('~/file')") == ["False\n"]
 
 
 def test_its_temp_folder_lasts_from_one_run_to_the_next(boxed, run):
