@@ -179,7 +179,8 @@ def kernels(_):
             enclosure.close()
         print(
             f"a further kernel, {'forked' if warm else 'cold'}, to the end of its first cell: "
-            f"{statistics.median(seconds[1:]):.3f} s and {each:.1f} MB; the first {seconds[0]:.2f} s"
+            f"{statistics.median(seconds[1:]):.3f} s and {each:.1f} MB; "
+            f"the first {seconds[0]:.2f} s"
         )
 
     for warm in (True, False):
