@@ -52,10 +52,46 @@ os.getcwd()
     assert "restored as cell 1 left them." in notice
 
 
+def test_definitions_that_plain_pickling_loses_survive_two_crashes(run, store):
+    *_, checked = run(
+        """
+import functools
+class Lazy:
+    @functools.cached_property
+    def value(self): return rate
+@functools.singledispatch
+def size(thing): return rate
+@size.register
+def _list(things: list): return sum(map(size, things))
+class Refusal(Exception):
+    def __init__(self, code, why): super().__init__(f"{code}: {why}"); self.code = code
+lazy, refusal, rate = Lazy(), Refusal(4, "no"), 1
+""",
+        CRASH,
+        "rate = 3",
+        CRASH,
+        "lazy.value, size([0, [0]]), str(refusal), refusal.code, type(refusal) is Refusal",
+    )
+
+    assert checked == "(3, 6, '4: no', 4, True)\n"
+
+
+def test_a_fork_that_a_cell_makes_does_not_save_in_its_place(run):
+    forked, _, after = run(
+        "import os\nif is_kernel := bool(os.fork()): print(os.wait()[1])",
+        CRASH,
+        "is_kernel",
+        cell_timeout=20,
+    )
+
+    assert (forked, after) == ("0\n", "True\n")
+
+
 def test_what_cannot_be_saved_costs_only_its_names_and_no_file_is_emptied(run, work, store):
     *_, names = run(
         """
-import socket, threading
+import socket, threading, numpy
+mapped = numpy.memmap("mapped", mode="w+", shape=4)
 shared = ["kept"]
 out = open("out.txt", "w"); out.write("written"); out.flush()
 nested = {"deep": [shared, {"file": open("out.txt")}]}
@@ -69,7 +105,7 @@ alias = shared
     assert names == "(True, [])\n"
     assert (work / "out.txt").read_text() == "written"
     [restored] = data(store, "kernel.restored")
-    assert set(restored["lost"]) == {"out", "nested", "numbers", "listener", "thread"}
+    assert set(restored["lost"]) == {"out", "nested", "numbers", "listener", "thread", "mapped"}
     assert "nested (it holds a file)" in run.notices[0]
 
 

@@ -76,7 +76,7 @@ class Kernel(IPythonKernel):
         if asked.get("restore"):
             with self._skills.unnoticed():
                 return {"status": "ok", **restore(self._host, self._namespace)}
-        before, succeeded = self._namespace.identities(), False
+        before, succeeded, pid = self._namespace.identities(), False, os.getpid()
         try:
             self._cell = asyncio.current_task()
             succeeded = await self._run(asked["cell"], code)
@@ -84,6 +84,10 @@ class Kernel(IPythonKernel):
             print(type(error).__name__)
         finally:
             self._cell = None
+        if os.getpid() != pid:
+            # A fork that the cell made ends with it, or it would reply and save in our place.
+            self._streams.mend()
+            os._exit(0 if succeeded else 1)
         self._namespace.note_imports(code)
         after = self._namespace.identities()
         return {

@@ -23,6 +23,8 @@ _FUNCTION_ATTRIBUTES = (
     *("__defaults__", "__kwdefaults__", "__dict__"),
 )
 _CACHED_FUNCTION = type(functools.cache(print))
+_DISPATCHER = getattr(functools.singledispatch(print), "__code__", None)
+_REDUCE_ERROR = BaseException.__reduce__
 
 # The namespace that is being restored.
 target: ContextVar[Namespace] = ContextVar("target")
@@ -35,6 +37,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._fixtures = {id(value): name for name, value in namespace.fixtures.items()}
         self._named = {id(value) for value in variables.values()}
         self._array = getattr(sys.modules.get("numpy"), "ndarray", None)
+        self._mapped_array = getattr(sys.modules.get("numpy"), "memmap", None)
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -44,13 +47,23 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _reduce_function(value)
         if kind is CellType:
             return _reduce_cell(value)
-        if kind is _CACHED_FUNCTION and value.__module__ == "__main__":
+        if kind is _CACHED_FUNCTION and _is_own(value):
             return cached, (value.__wrapped__, value.cache_parameters())
+        if kind is functools.cached_property:
+            return cached_property, (value.func, value.attrname)
+        if kind is FunctionType and value.__code__ is _DISPATCHER and _is_own(value):
+            return dispatcher, (value.__wrapped__,), dict(value.registry), None, None, fill_registry
+        if issubclass(kind, BaseException) and kind.__reduce__ is _REDUCE_ERROR and _is_own(kind):
+            # Pickle would call its __init__ with `args`, which need not be what that takes.
+            return exception, (kind, value.args), vars(value)
         if issubclass(kind, ModuleType) and sys.modules.get(name := value.__name__) is value:
             return import_module, (name,)
         if issubclass(kind, io.IOBase) and kind not in (io.StringIO, io.BytesIO):
             # cloudpickle would make a copy in memory of a file that is open for reading.
             raise pickle.PicklingError("it holds a file")
+        if kind is self._mapped_array and value.filename:
+            # It would come back as a copy, and writes to it would no longer reach the file.
+            raise pickle.PicklingError("it maps a file")
         if kind is self._array and self._is_view(value):
             offset = value.ctypes.data - value.base.ctypes.data
             return kind, (value.shape, value.dtype, value.base, offset, value.strides)
@@ -67,6 +80,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             and array.size > 0
             and not base.dtype.hasobject
         )
+
+
+def _is_own(value: Any) -> bool:
+    """Whether a cell defined it, so that it can't be imported."""
+    return bool(value.__module__ == "__main__")
 
 
 def _reduce_function(function: FunctionType) -> tuple[Any, ...]:
@@ -111,6 +129,25 @@ def fill_cell(cell: CellType, state: tuple[Any]) -> None:
 
 def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
+
+
+def cached_property(function: Callable[..., Any], name: str | None) -> object:
+    made = functools.cached_property(function)
+    made.attrname = name
+    return made
+
+
+def dispatcher(default: Callable[..., Any]) -> object:
+    return functools.singledispatch(default)
+
+
+def fill_registry(function: Any, registry: dict[type, Callable[..., Any]]) -> None:
+    for kind, implementation in registry.items():
+        function.register(kind, implementation)
+
+
+def exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+    return kind.__new__(kind, *arguments)
 
 
 def describe(error: BaseException) -> str:

@@ -88,7 +88,8 @@ class _TolerantUnpickler(pickle._Unpickler):
 
 def _is_setter(function: object) -> bool:
     name = getattr(function, "__name__", "")
-    return name.endswith("_setstate") or function in (pickling.fill_function, pickling.fill_cell)
+    own = (pickling.fill_function, pickling.fill_cell, pickling.fill_registry)
+    return name.endswith("_setstate") or function in own
 
 
 def _tolerant(opcode: bytes) -> Callable[[Any], None]:
