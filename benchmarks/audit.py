@@ -103,7 +103,7 @@ class LogBuilder:
 
     def turn(self, bench: Workbench, cell: int) -> str:
         talk, view, code = bench.state.talk, bench.state.view.event, self.filler(30)
-        encoder, wire = APIS[MODEL.api].encoder, sha256(body_of(MODEL, talk.request()))
+        encoder, wire = APIS[MODEL.api].encoder, sha256(body_of(MODEL, talk.request(), bytes))
         call = ToolCall(f"call{cell}", "ipython", json.dumps({"code": code}))
         parts = (Text(self.filler(15)), call)
         bench.stage(
