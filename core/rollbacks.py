@@ -31,7 +31,10 @@ def decide(state: Harness, command: RollBack) -> list[Fact]:
             f"{name} is already rolled back; to restore it, run `refold rollback {undone_by}`"
         )
     if not undone:
-        raise RefoldError(f"{name} is {target.status}, so there is nothing to roll back")
+        instead = (
+            f"; to turn it down, run `refold reject {name}`" if target.status == "held" else ""
+        )
+        raise RefoldError(f"{name} is {target.status}, so there is nothing to roll back{instead}")
 
     restored: dict[Key, Entry | None] = {}
     for refinement in undone:

@@ -3,8 +3,10 @@
 A rollback or a promotion can carry a refinement's text under its own id. That is still followed.
 """
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import cached_property
 
 from ..core.entries import Change
 from ..core.harness import Harness, Refinement, Revision, short_id
@@ -39,6 +41,8 @@ class Exposure:
         """The position of each request that had it in view, with that request's stream."""
         carriers = self._carriers[refinement]
         found: dict[int, str] = {}
+        if not carriers:
+            return found
         for stream, views in self._trail.views.items():
             in_view = False
             for view in views:
@@ -64,33 +68,64 @@ class Exposure:
         carried = dict.fromkeys(self._carriers[target.id], target.id)
         derived: dict[str, str] = {}
         exposed: dict[str, str] = {}
-        by_effect = sorted(
-            self._harness.refinements.values(), key=lambda r: r.applied_at or r.proposed_at
-        )
-        for later in by_effect:
-            if later.id == target.id or later.proposal.reverts or later.status == "failed":
+        queue = sorted(self._touched_by(target.id))
+        queued = set(queue)
+        while queue:
+            later = self._by_effect[rank := heapq.heappop(queue)]
+            if later.id == target.id:
                 continue
             if why := self._derivation(later, tainted):
                 derived[later.id] = why
                 tainted.add(later.id)
                 carried |= dict.fromkeys(self._carriers[later.id], later.id)
+                for next_rank in self._touched_by(later.id) - queued:
+                    if next_rank > rank:
+                        queued.add(next_rank)
+                        heapq.heappush(queue, next_rank)
             elif seen := [carried[n] for n in self._written_under(later) if n in carried]:
                 source = target.id if target.id in seen else seen[0]
                 exposed[later.id] = f"was written with {short_id(source)} in view"
         return derived, exposed
 
+    @cached_property
+    def _by_effect(self) -> list[Refinement]:
+        """Those that can follow from another, in the order in which they took effect."""
+        known = self._harness.refinements.values()
+        possible = (r for r in known if not r.proposal.reverts and r.status != "failed")
+        return sorted(possible, key=lambda r: r.applied_at or r.proposed_at)
+
+    @cached_property
+    def _ranks(self) -> dict[str | int, list[int]]:
+        """Places in `_by_effect`, by each refinement built on and each entry version in view."""
+        ranks: defaultdict[str | int, list[int]] = defaultdict(list)
+        for rank, later in enumerate(self._by_effect):
+            for _, sources in self._grounds(later):
+                for source in sources:
+                    ranks[source].append(rank)
+            for number in self._written_under(later):
+                ranks[number].append(rank)
+        return dict(ranks)
+
+    def _touched_by(self, refinement: str) -> set[int]:
+        keys: list[str | int] = [refinement, *self._carriers[refinement]]
+        return {rank for key in keys for rank in self._ranks.get(key, ())}
+
     def _derivation(self, later: Refinement, tainted: set[str]) -> str | None:
-        if later.proposal.promotes in tainted:
-            return f"promotes {short_id(later.proposal.promotes)}"
-        for change in later.proposal.changes:
-            makers = {id_ for r in self._bases(later, change) for id_ in (r.refinement, r.author)}
-            if built_on := makers & tainted:
-                return f"edits {change.kind} {change.id} as {_first(built_on)} left it"
-            for event in change.evidence:
-                use = self._trail.uses.get(self._trail.cell_of.get(event, event))
-                if use and (used := tainted.intersection(use.refinements)):
-                    return f"cites a cell that used {_first(used)}"
+        for (before, after), sources in self._grounds(later):
+            if found := tainted.intersection(sources):
+                return f"{before} {short_id(min(found))}{after}"
         return None
+
+    def _grounds(self, later: Refinement) -> Iterator[tuple[tuple[str, str], list[str]]]:
+        """Each way that it builds on others: the words around their id, and who they are."""
+        if later.proposal.promotes:
+            yield ("promotes", ""), [later.proposal.promotes]
+        for change in later.proposal.changes:
+            makers = [id_ for r in self._bases(later, change) for id_ in (r.refinement, r.author)]
+            yield (f"edits {change.kind} {change.id} as", " left it"), makers
+            for event in change.evidence:
+                if use := self._trail.uses.get(self._trail.cell_of.get(event, event)):
+                    yield ("cites a cell that used", ""), use.refinements
 
     def _bases(self, later: Refinement, change: Change) -> list[Revision]:
         name = entry_name(later.id, change.scope.level, change.kind, change.id)
@@ -119,7 +154,3 @@ def quotes(refinement: Refinement) -> list[str]:
                 max((line.strip() for line in sorted(set(new) - set(old))), key=len, default="")
             )
     return [line for line in dict.fromkeys(found) if len(line) >= _MIN_QUOTE]
-
-
-def _first(refinements: Iterable[str]) -> str:
-    return short_id(min(refinements))

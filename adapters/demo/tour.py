@@ -109,5 +109,6 @@ def _say_how_to_go_on(screen: Screen, stage: Stage, refinement: str) -> None:
         "refold refinements",
         f"refold harness list --at {refinement}",
         f"refold replay {refinement}",
+        "refold report -o report.html",
     ):
         screen.say(f"  {command}")

@@ -8,10 +8,14 @@ const RELATIONS = {
   exposed: "exposed",
 };
 const ROW_HEIGHT = 28;
+const ID_LENGTH = 10;
 // Nearly every refinement is exposed to all before it. Past this, those arcs wait to be asked for.
 const MAX_EXPOSURES_DRAWN = 40;
 
 const rowMiddle = (place) => (place + 0.5) * ROW_HEIGHT;
+
+// Imported ids are long, and differ at the end.
+const tailOf = (id) => (id.length > ID_LENGTH ? `…${id.slice(1 - ID_LENGTH)}` : id);
 
 function arc(relation, [earlier, later], column, room) {
   const side = relation === "exposed" ? 1 : -1;
@@ -77,7 +81,7 @@ function drawLineage() {
       svg("title", {}, described(refinement)),
       svg("rect", { class: "row", x: 1, y: y - 13, width: width - 2, height: 26, rx: 4 }),
       statusMark(refinement.status, column, y),
-      !narrow && svg("text", { class: "id", x: idAt, y: y + 4 }, fitted(refinement.short_id, 80)),
+      !narrow && svg("text", { class: "id", x: idAt, y: y + 4 }, tailOf(refinement.short_id)),
       svg("text", { x: summaryAt, y: y + 4 }, fitted(refinement.summary, width - summaryAt - 4)),
     );
   });

@@ -28,6 +28,13 @@ function diffView(diff) {
   return diff !== "" && html("div", { class: "diff" }, inSteps(diff.split("\n"), 200, line));
 }
 
+/** An output says little without its cell, so that comes before it. */
+function withTheirCells(positions) {
+  const cellOf = (event) => event?.type === "cell.finished" && eventById.get(event.cause);
+  const all = positions.flatMap((position) => [cellOf(eventAt.get(position))?.position, position]);
+  return [...new Set(all.filter(Boolean))];
+}
+
 function editView(edit) {
   const quote = (position) =>
     eventAt.has(position) ? eventQuote(eventAt.get(position)) : html("p", {}, eventLink(position));
@@ -48,7 +55,7 @@ function editView(edit) {
         "div",
         { class: "evidence" },
         html("h4", {}, "Evidence"),
-        inSteps(edit.evidence, 4, quote),
+        inSteps(withTheirCells(edit.evidence), 4, quote),
       ),
   );
 }
@@ -92,7 +99,7 @@ function checksOf(refinement) {
     : quiet("None are recorded.");
 }
 
-function impactOf({ impact }) {
+function impactOf({ impact, actor }) {
   const part = (name, noun, here, details) => {
     const total = impact.counts[name];
     const outside = total > here && quiet(` (${number(total - here)} not in this report)`);
@@ -141,6 +148,10 @@ function impactOf({ impact }) {
     followers("derived"),
     followers("exposed"),
   ];
+  if (actor === "import") {
+    const unknown = "It was imported, so what it shaped beyond this log is unknown.";
+    return [parts, html("p", { class: "quiet" }, unknown)];
+  }
   return parts.some(Boolean)
     ? parts
     : html("p", { class: "quiet" }, "No request saw it, and no cell used it.");

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import click
 
 from ...core.errors import RefoldError
+from ...core.events import CellFinished
 from ...core.harness import short_id
 from ...core.trajectory import labelled
 from ...projections.views import Refinement
@@ -45,13 +46,18 @@ def walk_through(store: Store, waiting: list[Refinement], screen: Screen, aside:
 
 
 def _evidence_lines(store: Store, refinement: Refinement) -> Iterator[Line]:
-    for position in sorted({at for edit in refinement.edits for at in edit.evidence}):
-        record = store._home.log.record_at(position)
-        text = record and (
-            labelled(record, _EVIDENCE_CHARACTERS) or f"[#{position}] {record.header.type}"
-        )
+    log, shown = store._home.log, {}
+    for position in {at for edit in refinement.edits for at in edit.evidence}:
+        if record := log.record_at(position):
+            shown[position] = record
+            # An output says little without its cell.
+            cause = record.header.cause if isinstance(record.fact, CellFinished) else None
+            if cause and (cell := log.record(cause)):
+                shown[cell.position] = cell
+    for position, record in sorted(shown.items()):
+        text = labelled(record, _EVIDENCE_CHARACTERS) or f"[#{position}] {record.header.type}"
         yield []
-        for line in (text or "").split("\n"):
+        for line in text.split("\n"):
             yield [Span("│ ", "blue"), line]
 
 
@@ -96,6 +102,10 @@ def _decide(store: Store, refinement: Refinement, screen: Screen, aside: Aside) 
 
 
 def _roll_back(store: Store, refinement: Refinement, screen: Screen, *, cascade: bool) -> None:
+    # Tried first, so that the person sees a conflict, or all that will go, before saying why.
+    plan = undo(store._home, refinement.id, cascade=cascade, dry_run=True, reason="")
+    if cascade and sys.stdin.isatty():
+        screen.show(rollback_lines(*plan, store.refinement))
     reason = _read_reason(screen)
     undone = undo(store._home, refinement.id, cascade=cascade, dry_run=False, reason=reason)
     if cascade:
@@ -116,5 +126,5 @@ def _read_key() -> str:
 def _read_reason(screen: Screen) -> str:
     if not sys.stdin.isatty():
         return ""
-    screen.say(Span("Why? The refiner is told. (Enter for no reason)", "dim"))
+    screen.say(Span("Why? The refiner is told. (Enter for no reason, Ctrl-C to stop)", "dim"))
     return sys.stdin.readline().strip()

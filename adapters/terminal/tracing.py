@@ -27,7 +27,9 @@ def blame_table(lines: list[BlameLine]) -> Iterator[Line]:
 
 
 def impact_lines(impact: Impact, lookup: Lookup) -> Iterator[Line]:
-    yield _headline(lookup(impact.refinement))
+    yield _headline(refinement := lookup(impact.refinement))
+    if refinement.actor == "import":
+        yield [Span("It was imported, so what it shaped beyond this log is unknown.", "dim")]
     sessions = counted(len(impact.sessions), "session")
     yield [
         f"In view of {counted(len(impact.requests), 'request')} in {sessions}",

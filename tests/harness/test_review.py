@@ -2,14 +2,16 @@
 
 import os
 import pty
+import re
 import select
+import signal
 import subprocess
 import termios
 
 import pytest
 
 from support.cli import COMMAND, eventually
-from support.scripts import memory, proposing, sent, verdict
+from support.scripts import cells, memory, proposing, sent, verdict
 
 
 @pytest.fixture
@@ -96,6 +98,26 @@ def test_ctrl_c_leaves_the_rest_undecided(store, terminal):
 
     assert terminal.process.wait(60) == 130
     assert len(store.awaiting_review()) == 4
+
+
+def test_a_cascade_shows_its_plan_while_it_can_still_be_stopped(store, terminal):
+    for key in "ssc":
+        terminal.press(key)
+
+    assert "Exposed, and left for you to check" in terminal.until("Why?")
+    terminal.process.send_signal(signal.SIGINT)
+    assert (terminal.process.wait(60), store.refinements("rolled_back")) == (130, [])
+
+
+def test_a_cited_output_is_shown_with_its_cell(cli, store, script):
+    def cite_the_output(request):
+        [output] = store.events(types=["cell.finished"])
+        return proposing(memory("m", "It is 42.", evidence=[output.position]))(request)
+
+    script(cells("6 * 7"), "ok", refine=[cite_the_output])
+    store.run("/refine", resume=store.run("go").session)
+
+    assert re.search(r"cell 1: 6 \* 7\n.*output of cell 1 \(ok\): 42", cli("review").out, re.S)
 
 
 def test_with_no_keys_to_read_review_decides_nothing(cli, made):

@@ -1,9 +1,11 @@
 """A large harness, and many writers."""
 
 import re
+import runpy
 import subprocess
 import sys
 from itertools import pairwise
+from pathlib import Path
 
 from refold.core.edits import Origin, Propose
 from refold.core.entries import GLOBAL, Edit
@@ -102,3 +104,12 @@ def test_four_processes_write_25_global_memories_each_and_all_are_kept(store, wo
     kept = {entry.id for entry in store.harness().entries}
     assert kept == {f"{name}_{n}" for name in names for n in range(25)}
     assert store.verify().ok
+
+
+def test_the_audit_benchmark_builds_a_sound_log_that_its_commands_accept(store, home):
+    audit = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "audit.py"))
+
+    audit["build"](home, 600)
+
+    assert store.verify().ok
+    assert audit["timed"](home, audit["cases"](home)["rollback --cascade of that skill"])

@@ -8,6 +8,7 @@ from playwright.sync_api import Error, expect
 from report.logs import reply, said, write_session
 from report.story import RATIO, RULE
 
+import refold
 from refold.core import events
 from refold.core.messages import ToolCall
 from support import tampering
@@ -206,6 +207,19 @@ def test_sessions_form_a_tree_and_what_is_unknown_is_never_zero(open_report, sto
     expect(page.locator("#totals dd").last).to_have_text("≥ $0.7500")
     expect(page.locator("#usage")).to_contain_text("Unknown for 2 calls and 1 imported session")
     expect(page.locator("#scripted")).to_be_hidden()
+
+
+def test_what_an_imported_refinement_shaped_is_unknown_and_not_nothing(open_report, store, work):
+    with refold.open_store(work / "origin") as origin:
+        made = origin.set_entry("memory", "m", title="T", content="C")
+        write_session(origin, "s", events.RunFinished("done"))
+        origin.export_session("s", work / "s.refold")
+    store.import_from(work / "s.refold")
+
+    impact = card(open_report(store), made.id).locator(".impact")
+
+    expect(impact).to_contain_text("what it shaped beyond this log is unknown")
+    expect(impact).not_to_contain_text("No request saw it")
 
 
 def test_an_event_of_a_newer_type_or_shape_is_shown_as_an_outline(open_report, store, home):
