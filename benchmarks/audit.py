@@ -74,6 +74,7 @@ class LogBuilder:
         stage_refinement(
             self.harness, Propose(id_, Origin("user", None), GLOBAL, (GLOBAL,), (edit,))
         )
+        self.writer.commit(self.harness)
         return id_
 
     def session(self, number: int, turns: int) -> None:
@@ -99,7 +100,7 @@ class LogBuilder:
         self.refine(bench, "refiner", scope_at("project", bench.state.scopes), lesson, result)
         self.refine(bench, "refiner", GLOBAL, notes, result)
         bench.stage(e.RunFinished("done"))
-        self.writer.commit(self.harness, bench.session)
+        self.writer.commit(bench.session, self.harness)
 
     def turn(self, bench: Workbench, cell: int) -> str:
         talk, view, code = bench.state.talk, bench.state.view.event, self.filler(30)

@@ -109,7 +109,9 @@ def test_four_processes_write_25_global_memories_each_and_all_are_kept(store, wo
 def test_the_audit_benchmark_builds_a_sound_log_that_its_commands_accept(store, home):
     audit = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "audit.py"))
 
-    audit["build"](home, 600)
+    builder = audit["LogBuilder"](home)
+    builder.session(1, turns=20)
+    builder.writer.log.close()
 
     assert store.verify().ok
     assert audit["timed"](home, audit["cases"](home)["rollback --cascade of that skill"])
