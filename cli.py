@@ -41,6 +41,9 @@ _COMMANDS = {
     "rebuild": "checking.rebuild",
     "doctor": "upkeep.doctor",
     "gc": "upkeep.gc",
+    "login": "models.login",
+    "logout": "models.logout",
+    "model": "models.model",
     "demo": "demo.demo",
 }
 _HELP_OPTIONS = ["-h", "--help"]

@@ -17,6 +17,7 @@ class RunOptions(TypedDict, total=False):
 
     model: "str | ScriptedModel | None"
     provider: str | None
+    api_key: str | None
     thinking: str | None
     cwd: Folder | None
     name: str | None

@@ -49,7 +49,11 @@ def catalog_for(home: Home, options: RunOptions) -> Catalog:
     if model is not None and not isinstance(model, str):
         scripted = msgspec.convert(model.models_json(), Models)
         models = replace(models, providers=models.providers | scripted.providers)
-    return Catalog(home.path, read_settings(home.path, home.warn), models)
+    catalog = Catalog(home.path, read_settings(home.path, home.warn), models)
+    if (key := options.get("api_key")) is None:
+        return catalog
+    wanted = model if isinstance(model, str | None) else model.name
+    return catalog.with_key(key, wanted, options.get("provider"))
 
 
 def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | None) -> Setup:

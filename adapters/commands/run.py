@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("-r", "--resume", metavar="SESSION", help="Go on with a session, by id or name.")
 @click.option("--model", metavar="PROVIDER/ID", help="The model to use.")
 @click.option("--provider", metavar="NAME", help="The provider, if --model has none.")
+@click.option("--api-key", metavar="KEY", help="The key for --model, for this run only.")
 @click.option("--thinking", metavar="LEVEL", help="off, minimal, low, medium, high, xhigh or max.")
 @click.option("--name", metavar="NAME", help="A name for the session.")
 @click.option("--cwd", metavar="DIR", help="The workspace. [default: this folder]")

@@ -76,6 +76,13 @@ class Catalog:
     def _file(self) -> Path:
         return self.home / "models.json"
 
+    def with_key(self, key: str, model: str | None, provider: str | None) -> "Catalog":
+        """With `key` for that model's provider, and for no other that the run may call."""
+        if not (model or provider) or not key.strip():
+            raise UsageError("--api-key takes a key, and --model or --provider to say whose it is")
+        given = {self.name_of(model, provider).partition("/")[0]: key.strip()}
+        return Catalog(self.home, self.settings, msgspec.structs.replace(self.models, given=given))
+
     def name_of(self, model: str | None, provider: str | None = None) -> str:
         """PROVIDER/ID for what the user gave, or for the default if they gave nothing."""
         if model is None and provider is None:
