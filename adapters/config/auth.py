@@ -64,8 +64,8 @@ class AuthFile:
         """Shuts out other processes and threads. `put` is for use inside it."""
         with ExitStack() as stack:
             try:
-                make_folder(self.path.parent / "locks")
-                lock = stack.enter_context((self.path.parent / "locks" / ".auth").open("a"))
+                make_folder(self.path.parent)
+                lock = stack.enter_context(self.path.with_suffix(".lock").open("a"))
                 fcntl.flock(lock, fcntl.LOCK_EX)
             except OSError as error:
                 raise storage_error("lock", self.path, error) from None

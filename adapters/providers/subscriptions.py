@@ -92,7 +92,7 @@ class Login:
 
     @property
     def advice(self) -> str:
-        return f"check {self.source}, or run `refold login {self._provider}`"
+        return f"check {self.source}, or run `refold login {self._provider} --subscription`"
 
     def conceal(self, secrets: Secrets) -> None:
         secrets.add(self._stored.access)

@@ -7,12 +7,9 @@ import pytest
 import refold
 from refold import ScriptedResponse
 from support.scripts import cells, data, results
+from support.wire import url_of
 
 KEY = "sk-test-0123456789abcdef"
-
-
-def url_of(model):
-    return model.models_json()["providers"]["scripted"]["baseUrl"]
 
 
 def test_with_no_model_one_line_says_how_to_set_one_up(cli, home):

@@ -1,4 +1,4 @@
-"""Both wire APIs, over real HTTP on loopback."""
+"""What a run makes of good and broken streams. test_contract.py holds each API to the rest."""
 
 import json
 import socket
@@ -9,72 +9,32 @@ import pytest
 from refold import ScriptedReply, ScriptedResponse
 from refold.adapters.providers.scripted_streams import STREAMS
 from support.scripts import cells, configure, data, delta, raw_call, results, sse, stream
+from support.wire import COMPLETIONS, raw
 
 APIS = pytest.mark.parametrize("api", list(STREAMS))
-FINISH_MARKERS = {
-    "openai-completions": b'"finish_reason"',
-    "openai-responses": b"response.completed",
-    "anthropic-messages": b"message_stop",
-    "google-generative-ai": b"finishReason",
-    "bedrock-converse-stream": b"messageStop",
-}
 SSE = {"content-type": "text/event-stream"}
 
 
-def body(api, reply):
-    return STREAMS[api](reply, 1, 400)
-
-
 @APIS
-def test_a_run_replays_to_the_very_bytes_that_were_sent(store, script, api):
-    model = script(ScriptedReply("Looking.", ["print('é' * 2)", "1/0"]), "It is éé.", api=api)
-
-    result = store.run("What is it?")
-
-    assert result.answer == "It is éé."
-    requested = store.events(types=["model.requested"])
-    assert [store.request(event.position) for event in requested] == [
-        r.body for r in model.requests
-    ]
-    assert model.requests[0].headers["x-refold-purpose"] == "turn"
-    assert model.requests[0].headers["user-agent"].startswith("refold/")
-
-
-@APIS
-def test_the_first_request_is_under_7_kb(store, script, api):
+def test_the_first_request_is_under_7_kb_and_says_what_it_is(store, script, api):
     model = script("hi", api=api)
 
     store.run("hello")
 
     assert len(model.requests[0].body) < 7_000
+    assert model.requests[0].headers["x-refold-purpose"] == "turn"
+    assert model.requests[0].headers["user-agent"].startswith("refold/")
 
 
-@pytest.mark.parametrize("api", [api for api in STREAMS if "bedrock" not in api])
-@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
-def test_a_stream_may_be_split_at_every_byte(store, script, api, line_end):
-    raw = body(api, ScriptedReply("TEXT")).replace(b"TEXT", "naïve\u2028😀".encode())
-    raw = b": ping\n\n" + raw.replace(b"\n", line_end)
-    script(ScriptedResponse(200, [raw[at : at + 1] for at in range(len(raw))], SSE), api=api)
-    deltas = []
-
-    result = store.run("hello", on_delta=lambda kind, text: deltas.append(text))
-
-    assert result.answer == "".join(deltas) == "naïve\u2028😀"
-    assert data(store, "model.replied")[0]["usage"]["input"] == 100
-
-
-@APIS
-def test_a_stream_with_no_finish_marker_runs_nothing_and_is_retried(store, script, api, work):
-    whole = body(api, cells("open('ran', 'w')"))
-    marker = whole.index(FINISH_MARKERS[api])
-    cut = whole[: max(whole.rfind(b"\n\n", 0, marker) + 2, marker * ("bedrock" in api))]
+def test_a_stream_with_no_finish_marker_runs_nothing_and_is_retried(store, script, work):
+    whole = raw(COMPLETIONS, cells("open('ran', 'w')"))
+    cut = whole[: whole.index(b'data: {"choices": [{"index": 0, "delta": {}')]
     model = script(
         *(
             ScriptedResponse(200, broken, SSE)
             for broken in (cut, cut[:-9], cut + sse("[DONE]"), b"")
         ),
         "recovered",
-        api=api,
     )
 
     assert store.run("work").answer == "recovered"
