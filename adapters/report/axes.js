@@ -96,6 +96,7 @@ ruler.font = `13px ${getComputedStyle(document.body).fontFamily}`;
 function fitted(text, width) {
   const letters = [...visible(oneLine(text, 200))];
   const cut = (count) => letters.slice(0, count).join("") + (count < letters.length ? "…" : "");
+  if (ruler.measureText(cut(letters.length)).width <= width) return cut(letters.length);
   const counts = Array.from({ length: letters.length + 1 }, (_, count) => count);
   return cut(placeAtOrBefore(counts, (count) => ruler.measureText(cut(count)).width, width));
 }

@@ -1,5 +1,7 @@
 // A lane for each session, with its runs as bars and its refinements as marks.
 
+const MARK_SPACING = 5;
+
 function runsOf(session) {
   const runs = [];
   let open = null;
@@ -45,6 +47,15 @@ function timelineMark(refinement, axis, y) {
   );
 }
 
+/** Leaves out a mark that would cover one of its own status, or their outlines would hide both. */
+function spacedOut(made, axis) {
+  const drawn = new Set();
+  return made.filter(({ status, position }) => {
+    const slot = `${status} ${Math.round(axis.x(position) / MARK_SPACING)}`;
+    return !drawn.has(slot) && drawn.add(slot);
+  });
+}
+
 function drawTimeline() {
   const figure = byId("timeline-figure");
   const width = figure.clientWidth;
@@ -69,7 +80,8 @@ function drawTimeline() {
           { class: "aside", x: 2, y: y + 4 },
           contents.subject ? "elsewhere" : "no session",
         );
-    return [lane, made.get(session).map((refinement) => timelineMark(refinement, axis, y))];
+    const marks = spacedOut(made.get(session), axis);
+    return [lane, marks.map((refinement) => timelineMark(refinement, axis, y))];
   });
   const label = { role: "group", "aria-label": "Timeline of sessions and refinements" };
   fill(figure, roveOver(drawing(width, height, label, grid, rows)));
