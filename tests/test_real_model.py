@@ -7,14 +7,17 @@ import secrets
 import pytest
 
 URL = os.environ.get("REFOLD_TEST_URL")
+# The three that llama.cpp serves.
+APIS = os.environ.get("REFOLD_TEST_API", "openai-completions,openai-responses,anthropic-messages")
 
 
 @pytest.mark.skipif(not URL, reason="set REFOLD_TEST_URL and REFOLD_TEST_MODEL to use a real model")
 @pytest.mark.timeout(3600)
-def test_a_real_model_answers_a_question_about_a_real_file(cli, home, work):
+@pytest.mark.parametrize("api", APIS.split(","))
+def test_a_real_model_answers_a_question_about_a_real_file(cli, home, work, api):
     provider = {
         "baseUrl": URL,
-        "api": os.environ.get("REFOLD_TEST_API", "openai-completions"),
+        "api": api,
         "apiKey": "REFOLD_TEST_KEY" if "REFOLD_TEST_KEY" in os.environ else None,
         "models": [{"id": os.environ["REFOLD_TEST_MODEL"], "maxTokens": 1024}],
     }
