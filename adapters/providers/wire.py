@@ -171,12 +171,19 @@ def carrier(form: str, value: object) -> Thinking:
     return Thinking("", json.dumps(value), form)
 
 
-def carried(part: Thinking) -> Any:
+def carried(part: Thinking) -> dict[str, Any] | list[Any] | None:
     """What `carrier` was given. An imported log may hold anything, so this can be None."""
+    data = _parsed(part.signature)
+    return data if isinstance(data, dict | list) else None
+
+
+def _parsed(text: str) -> object:
+    """JSON from a server, in a form that can be sent again; None if it has none."""
     try:
-        return json.loads(part.signature)
+        data = json.loads(text, strict=False)
     except (ValueError, RecursionError):
         return None
+    return None if deeper_than(data, _MAX_NESTING) else map_strings(data, encodable)
 
 
 def string(value: object) -> str:
@@ -188,13 +195,8 @@ def string(value: object) -> str:
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:
     """Always an object, since servers refuse a history that holds malformed arguments."""
-    try:
-        arguments = json.loads(call.arguments, strict=False)
-    except (ValueError, RecursionError):
-        arguments = None
-    if isinstance(arguments, dict) and not deeper_than(arguments, _MAX_NESTING):
-        return dict(map_strings(arguments, encodable))
-    return {"invalid_arguments": call.arguments}
+    arguments = _parsed(call.arguments)
+    return arguments if isinstance(arguments, dict) else {"invalid_arguments": call.arguments}
 
 
 def count(value: object) -> int:

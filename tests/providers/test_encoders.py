@@ -269,6 +269,7 @@ def test_responses_sends_reasoning_back_only_whole_and_with_what_followed_it(cho
         call,
     ]
     [unsealed] = after(reasoning | {"encrypted_content": None}, call)[1:-1]
+    assert after(reasoning | {"id": "\ud800"}, call)[1]["id"] == "\\ud800"
     assert unsealed == {name: value for name, value in call.items() if name != "id"}
 
 
