@@ -150,6 +150,22 @@ class EventLog(ABC):
             after = rows[-1][0] if stream is None else rows[-1][2]
 
 
+def selection(
+    stream: str | None, after: int, types: Sequence[str], *, position: str, mark: str
+) -> tuple[str, list[object]]:
+    """The SQL that picks and orders `_rows`, and its values. `mark` is the placeholder."""
+    order = position if stream is None else "originator_version"
+    where = [f"{order} > {mark}"]
+    values: list[object] = [after]
+    if stream is not None:
+        where.append(f"originator_id = {mark}")
+        values.append(stream)
+    if types:
+        where.append(f"topic IN ({', '.join([mark] * len(types))})")
+        values += types
+    return f"WHERE {' AND '.join(where)} ORDER BY {order}", values
+
+
 def first_event(world: World) -> StoredEvent:
     fact = StoreCreated(world.new_id()[:12])
     return _stored(seal(STORE_STREAM, Tip(), fact, time=world.now(), actor=fact.actor, cause=None))

@@ -8,7 +8,7 @@ from psycopg.errors import UniqueViolation
 
 from ....core.ports import World
 from ..files import make_private, translated
-from ..log import EventLog, Row, VersionTakenError, first_event
+from ..log import EventLog, Row, VersionTakenError, first_event, selection
 from .address import Address
 from .blobs import CREATE_BLOBS, TableBlobs
 from .database import SCHEMA, Database
@@ -75,16 +75,8 @@ class PostgresLog(EventLog):
             raise VersionTakenError from None
 
     def _rows(self, stream: str | None, after: int, types: Sequence[str], limit: int) -> list[Row]:
-        order = "notification_id" if stream is None else "originator_version"
-        where = [f"{order} > %s"]
-        values: list[object] = [after]
-        if stream is not None:
-            where.append("originator_id = %s")
-            values.append(stream)
-        if types:
-            where.append("topic = ANY(%s)")
-            values.append(list(types))
-        query = f"{_SELECT} WHERE {' AND '.join(where)} ORDER BY {order} LIMIT {limit}"
+        clauses, values = selection(stream, after, types, position="notification_id", mark="%s")
+        query = f"{_SELECT} {clauses} LIMIT {limit}"
         return self._database.query(query, *values) if self._exists() else []
 
     def _positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
-from ..log import LOCK_TIMEOUT_SECONDS, Row, missing_event, predecessors
+from ..log import LOCK_TIMEOUT_SECONDS, Row, missing_event, predecessors, selection
 
 # Unlike the default mode, it never creates the file.
 READ_WRITE = "mode=rw"
@@ -52,17 +52,8 @@ class Recorder(SQLiteApplicationRecorder):
 
     def rows(self, stream: str | None, after: int, types: Sequence[str], limit: int) -> list[Row]:
         # The library's reads give a stream without its positions.
-        order = "rowid" if stream is None else "originator_version"
-        where = [f"{order}>?"]
-        values: list[object] = [after]
-        if stream is not None:
-            where.append("originator_id=?")
-            values.append(stream)
-        if types:
-            where.append(f"topic IN ({','.join('?' * len(types))})")
-            values += types
-        query = f"{_SELECT} WHERE {' AND '.join(where)} ORDER BY {order} LIMIT ?"
-        return self.query(query, *values, limit)
+        clauses, values = selection(stream, after, types, position="rowid", mark="?")
+        return self.query(f"{_SELECT} {clauses} LIMIT ?", *values, limit)
 
     def positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:
         held = " OR ".join(["instr(state, ?)"] * len(needles))
