@@ -12,6 +12,7 @@ import msgspec
 from ...core.errors import UsageError
 from ..store.files import make_folder, storage_error, write_atomically
 from .json_files import read_data
+from .text_files import Warn
 
 
 class StoredKey(msgspec.Struct, frozen=True, tag="api_key"):
@@ -40,10 +41,11 @@ class AuthFile:
     def __init__(self, home: Path) -> None:
         self.path = home / "auth.json"
 
-    def read(self) -> dict[str, Stored]:
+    def read(self, warn: Warn = lambda _: None) -> dict[str, Stored]:
         stored: dict[str, Stored] = {}
         for provider, entry in self._entries().items():
             if isinstance(entry, dict) and entry.get("type") not in ("api_key", "oauth", None):
+                warn(f"{self.path}: {provider} is ignored, since its type is not api_key or oauth")
                 continue
             try:
                 stored[provider] = msgspec.convert(entry, Stored)

@@ -186,5 +186,5 @@ def read_settings(home: Path, warn: Warn) -> Settings:
 
 def read_models(home: Path, warn: Warn) -> Models:
     return Models(
-        read_json(home / "models.json", ModelsFile, warn).providers, AuthFile(home).read()
+        read_json(home / "models.json", ModelsFile, warn).providers, AuthFile(home).read(warn)
     )

@@ -39,6 +39,7 @@ def test_a_key_is_stored_listed_and_removed(cli, home):
     made = cli("login", "gemini", "--json", stdin=f"{KEY}\r\n".encode("utf-16"))
 
     assert json.loads(made.out)["provider"] == "google"
+    assert "other is ignored" in made.err
     assert stored(home)["google"] == {"type": "api_key", "key": KEY}
     assert (home / "auth.json").stat().st_mode & 0o777 == 0o600
     [row] = cli.rows("model", "list", "GEMINI")
