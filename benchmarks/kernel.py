@@ -5,6 +5,7 @@ python benchmarks/kernel.py [turns] [change] [kernels] [restore] [flood] [--giga
 
 import argparse
 import asyncio
+import json
 import os
 import statistics
 import subprocess
@@ -15,7 +16,6 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from unittest.mock import patch
 
 import psutil
 
@@ -43,6 +43,18 @@ FLOODS = {
     "100 MB": "print('a' * 100_000_000)",
     "a million lines": "for n in range(1_000_000): print(n)",
 }
+# Apart from the model, as a real host is. It waits for no snapshot after a cell that makes none.
+SWITCHED_HOST = """
+import sys, refold
+from refold.adapters.kernel.ipython import IPythonKernel
+save = IPythonKernel.save
+async def save_if_on(kernel, *, large_too):
+    if not (kernel._cell and kernel._cell.code == sys.argv[1]):
+        await save(kernel, large_too=large_too)
+IPythonKernel.save = save_if_on
+with refold.open_store(sys.argv[2]) as store:
+    assert store.run("Work.").status == "done"
+"""
 # In a process of its own, whose peak is then that of the host alone.
 HOST = """
 import sys, refold
@@ -73,11 +85,6 @@ def times(store, type):
 
 def turns(_):
     """The median turn with snapshots, less that with none, in blocks that alternate."""
-    save = IPythonKernel.save
-
-    async def save_if_on(kernel, *, large_too):
-        if not (kernel._cell and kernel._cell.code == NOT_SAVING):
-            await save(kernel, large_too=large_too)
 
     def taken(think):
         codes, spent, replied = [SMALL, *([SAVING] * 6 + [NOT_SAVING] * 6) * 25], [], []
@@ -89,9 +96,11 @@ def turns(_):
             code = codes[len(spent) :][:1]
             return refold.ScriptedReply("Done.", cells=code)
 
-        switch = patch.object(IPythonKernel, "save", save_if_on)
-        with new_store() as store, refold.ScriptedModel(step) as model, switch:
-            assert store.run("Work.", model=model).status == "done"
+        with new_store() as store, refold.ScriptedModel(step) as model:
+            (store.home / "models.json").write_text(json.dumps(model.models_json()))
+            subprocess.run(
+                [sys.executable, "-c", SWITCHED_HOST, NOT_SAVING, store.home], check=True
+            )
         # A snapshot can hold up the turn after its own, so a block's first turn doesn't count.
         steady = [(b, ms) for (a, b), ms in zip(pairwise(codes), spent[1:], strict=True) if a == b]
         return [

@@ -21,6 +21,8 @@ from refold.core.events import (
 from refold.core.journal import Journal
 from support.scripts import data
 
+NOWHERE = Setup("/w", "/w", "a/b")
+
 
 def path_of(store, blob):
     return store.home / "blobs" / blob[:2] / blob
@@ -33,11 +35,11 @@ def age(path, days):
 class Written:
     """A session written event by event, with no kernel."""
 
-    def __init__(self, store, id, continues=None):
+    def __init__(self, store, id, continues=None, setup=NOWHERE):
         self.log, writer = store._home.log, store._home.journal().writer
         stream = f"{self.log.store_id}/session/{id}"
         self.journal = Journal(writer, stream, None, lambda _, records: list(records))
-        self.add(SessionStarted(id, id, Setup("/w", "/w", "a/b"), continues=continues))
+        self.add(SessionStarted(id, id, setup, continues=continues))
 
     def add(self, fact):
         self.journal.stage([fact])
@@ -78,6 +80,17 @@ def test_the_policy(store):
     assert (done.snapshots, done.chunks, done.bytes) == (5, 5, planned.bytes)
     assert store.verify(head).ok
     assert (store.gc().chunks, len(data(store, "blobs.dropped"))) == (0, 1)
+
+
+def test_going_on_from_a_dropped_snapshot_says_why_it_is_gone(run, store):
+    run(*(f"x = {n}" for n in range(4)))
+    store.gc()
+    first = next(store.events(types=["kernel.snapshotted"]))
+    setup = store._home.session(run.session).setup
+    Written(store, "late", continues=first.id, setup=setup)
+
+    assert run("'x' in dir()", resume="late")[-1] == "False\n"
+    assert "`refold gc` has dropped it" in run.notices[0]
 
 
 def test_a_chunk_that_comes_back_must_be_there_again(store, tmp_path):
