@@ -100,11 +100,15 @@ def test_waiting_for_a_model_does_not_count(store, script):
 
 @pytest.mark.parametrize(
     "stuck",
-    ["while True: pass", "await asyncio.sleep(600)", "os.system('sleep 600 & sleep 600')"],
+    [
+        "os.mkdir('began')\nwhile True: pass",
+        "os.mkdir('began')\nawait asyncio.sleep(600)",
+        "os.system('sleep 600 & mkdir began; wait')",
+    ],
     ids=["busy loop", "await", "subprocess"],
 )
 def test_ctrl_c_stops_a_cell_and_keeps_what_it_had_done(store, script, work, stuck):
-    script(cells(f"{SETUP}; print('so far'); os.mkdir('began')\n{stuck}"), cells("kept"), "done")
+    script(cells(f"{SETUP}; print('so far')\n{stuck}"), cells("kept"), "done")
 
     async def interrupt():
         running = asyncio.create_task(store.arun("work", name="it"))
