@@ -15,6 +15,9 @@ class SystemWorld:
     def now(self) -> str:
         return timestamp(datetime.now(UTC))
 
+    def seconds_between(self, earlier: str, later: str) -> float:
+        return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
+
     def new_id(self) -> str:
         return os.urandom(16).hex()
 

@@ -81,9 +81,12 @@ class LogBuilder:
         bench = Workbench(self.writer, id_ := f"{number:016x}")
         project = f"/projects/{number % PROJECTS}"
         setup = e.Setup(project, project, MODEL.name)
-        system = prompts.system_segments(setup, date="2026-01-01", platform="", instructions={})
+        start = e.SessionStarted(id_, id_, setup)
+        system = prompts.system_segments(
+            start, setup, date="2026-01-01", platform="", instructions={}
+        )
         bench.stage(
-            e.SessionStarted(id_, id_, setup),
+            start,
             e.SystemRendered(system, (prompts.IPYTHON,)),
             e.RunStarted(converse=True),
             e.MessageReceived(task := self.filler(40)),

@@ -4,193 +4,203 @@ An outcome is staged, and commits together with the next intent, so a turn takes
 Recovery is the same loop on a state whose open intents have been settled.
 """
 
-from asyncio import CancelledError, Lock, Task, current_task
-from dataclasses import dataclass
-from typing import Any, assert_never
+from asyncio import CancelledError, Event, Lock
+from typing import TYPE_CHECKING, assert_never
 
-from . import guard_steps, refine_steps
-from .calls import AbandonAttempts, RetryPolicy, SettleAttempt
-from .cells import SkipCalls
+from . import effects, guard_steps, mail, orders, prompts, refine_steps, slash, summarizer
+from .cells import output_limit
 from .disk_changes import DiskChanges
+from .effects import FinishRun, Outlook
 from .entries import scope_at
+from .errors import KernelError, UsageError
 from .events import (
-    MessageReceived,
-    ModelRequested,
+    GateStarted,
     NoticeGiven,
     RefineRequested,
     RunFinished,
     RunStarted,
+    SystemRendered,
 )
 from .harness_view import ShowHarness
 from .host_calls import HostCalls
 from .kernel_steps import KernelSteps
-from .ports import Kernel, Model, OnDelta
-from .session import (
-    AdvanceRefine,
-    CallModel,
-    CancelRun,
-    Effect,
-    FinishRun,
-    Guard,
-    RequestRefine,
-    RestoreKernel,
-    RunCell,
-    StartKernel,
-    call_for,
-    due,
-)
-from .slash import Refine, Say
-from .values import Value, sha256
+from .model_steps import ModelSteps
+from .records import Record
+from .session import CancelRun, Session
+from .slash import Order
 from .workbench import Workbench, new_refinement_id
+
+if TYPE_CHECKING:
+    from .tree import Tree
 
 # For the harness's share of the prompt, which is mostly prose.
 _CHARACTERS_PER_TOKEN = 3
 
 
-class Policy(Value, frozen=True):
-    retry: RetryPolicy = RetryPolicy()
-    harness_tokens: int = 4_000
-    # Turns between automatic refinements; None for none.
-    refine_every: int | None = None
-
-
-@dataclass(frozen=True)
-class Ports:
-    model: Model
-    guard_model: Model
-    kernel: Kernel
-    disk: DiskChanges
-    on_delta: OnDelta
-
-
 class Agent:
-    def __init__(self, bench: Workbench, ports: Ports, policy: Policy) -> None:
-        self._bench = bench
-        self._ports = ports
-        self._kernel = ports.kernel
-        self._policy = policy
+    def __init__(self, bench: Workbench, tree: "Tree") -> None:
+        self.bench = bench
+        self.tree = tree
+        self.kernel = tree.ports.new_kernel()
+        self.models = ModelSteps(bench, tree)
+        self.disk = DiskChanges(bench, tree.ports.disk)
+        # Set when a message comes, or a child settles.
+        self.news = Event()
+        # How the run is to end, once its task has been cancelled.
+        self.ending: FinishRun | None = None
         # A cell's write drives the guard while the loop waits for that cell, or has gone on.
         self._guard_turn = Lock()
         # The version of the harness that the model was last shown.
         self._harness_shown: int | None = None
-        host = HostCalls(bench, self._await_guard)
-        self._cells = KernelSteps(bench, ports.kernel, ports.disk, host.answer, self._fail)
-        self._task: Task[Any] | None = None
-        self._fault: BaseException | None = None
+        self._instructions: dict[str, str] = {}
+        self._host = HostCalls(self)
+        self.cells = KernelSteps(bench, self.kernel, self.disk, self._host.answer, tree.fail)
+
+    @property
+    def state(self) -> Session:
+        return self.bench.state
+
+    def mail(self) -> list[Record]:
+        return mail.pending(self.bench.writer.log, self.state.id, self.state.consumed)
+
+    def begin(self, order: Order | None) -> None:
+        """Open a run. With no order, it finishes what was left, and takes what is in its inbox."""
+        bench, first = self.bench, None if order else next(iter(self.mail()), None)
+        asked = orders.order_in(first) if first else order
+        bench.stage(RunStarted(converse=asked is None or slash.converses(asked)))
+        if order:
+            orders.carry_out(bench, order)
+        elif first and not self.state.run.converse:
+            orders.deliver(bench, first)
+        self.models.return_to_own_model()
+        self._instructions, self._harness_shown = dict(self.tree.ports.disk.instructions()), None
+        self._render_system()
 
     async def run(self) -> None:
-        """Work until nothing is due."""
-        bench, self._task = self._bench, current_task()
+        """Work until the run has finished. Cancelling it ends the run, resumably."""
         try:
-            while effect := due(bench.state, self._policy.refine_every):
-                await self._perform(effect)
+            while effect := effects.due(self.state, self._outlook()):
+                try:
+                    await self._perform(effect)
+                except (KernelError, UsageError) as error:
+                    await self._finish(FinishRun("failed", str(error)))
         except CancelledError:
-            if self._fault:
-                raise self._fault from None
-            await self._cells.flush()
-            bench.do(CancelRun())
-            bench.commit()
+            if self.tree.fault is None:
+                ending = self.ending or FinishRun("interrupted")
+                await self._wind_down(ending)
+                self.bench.do(CancelRun(self._finished(ending)))
+                self.bench.commit()
             raise
-        finally:
-            self._task = None
-        bench.commit()
 
-    def _fail(self, fault: BaseException) -> None:
-        """End the run with an error that came up outside the loop, such as a full disk."""
-        if self._task and not self._fault:
-            self._fault = fault
-            self._task.cancel()
+    async def settle_guard(self) -> None:
+        async with self._guard_turn:
+            while self.state.run.open and self.state.guards.queue:
+                if prompt := self.state.guards.next_prompt:
+                    await self._call_model(prompt)
+                else:
+                    guard_steps.advance(self.bench, self.models.guard.choice)
 
-    def begin(self, prompt: Say | Refine | None) -> None:
-        """Open a run. With no prompt, it finishes what was left unfinished."""
-        bench = self._bench
-        bench.stage(RunStarted(converse=not isinstance(prompt, Refine)))
-        if isinstance(prompt, Say):
-            bench.do(SkipCalls("the user sent a new message first"))
-            bench.stage(MessageReceived(prompt.text))
-        elif isinstance(prompt, Refine):
-            scope = scope_at(prompt.level, bench.state.scopes)
-            refinement = new_refinement_id(bench.writer.world)
-            bench.stage(RefineRequested(refinement, scope, prompt.instructions))
+    def _outlook(self) -> Outlook:
+        state, policy = self.state, self.tree.policy
+        self.news.clear()
+        return Outlook(
+            window=self.models.own.choice.context_window,
+            mail=() if state.kernel.unanswered else tuple(self.mail()),
+            children_busy=self.tree.has_busy_children(self),
+            compaction=policy.compaction,
+            refine_every=None if state.start.depth else policy.refine_every,
+        )
 
-    async def _perform(self, effect: Effect) -> None:
+    async def _perform(self, effect: effects.Effect) -> None:
+        bench, choice = self.bench, self.models.own.choice
         match effect:
-            case CallModel():
-                await self._call_model(effect)
-            case StartKernel():
-                await self._cells.start()
-            case RestoreKernel():
-                await self._cells.restore()
-            case RunCell():
-                await self._cells.run_cell()
-            case AdvanceRefine():
-                refine_steps.advance(self._bench, self._ports.model.choice)
-            case RequestRefine(why):
-                refinement = new_refinement_id(self._bench.writer.world)
-                scope = scope_at("project", self._bench.state.scopes)
+            case effects.CallModel(prompt):
+                await self._call_model(prompt)
+            case effects.StartKernel():
+                await self.cells.start()
+            case effects.RestoreKernel():
+                await self.cells.restore()
+            case effects.RunCell():
+                await self.cells.run_cell(output_limit(choice.context_window))
+                self.models.return_to_own_model()
+            case effects.AdvanceRefine():
+                refine_steps.advance(bench, choice)
+            case effects.RequestRefine(why):
+                refinement = new_refinement_id(bench.writer.world)
+                scope = scope_at("project", self.state.scopes)
                 request = RefineRequested(refinement, scope, None, "auto", why)
-                self._bench.session.stage([request], actor="host")
-            case Guard():
-                await self._settle_guard()
-            case FinishRun(error):
-                await self._cells.flush()
-                self._bench.stage(RunFinished("failed" if error else "done", error))
+                bench.session.stage([request], actor="host")
+            case effects.AdvanceCompaction():
+                bench.stage(summarizer.advance(self.state, choice, self.tree.policy.compaction))
+            case effects.Guard():
+                await self.settle_guard()
+            case effects.Deliver(letters):
+                for letter in letters:
+                    orders.deliver(bench, letter)
+                self._render_system()
+            case effects.AwaitNews():
+                bench.commit()
+                await self.news.wait()
+            case effects.RunGate(command):
+                bench.stage(GateStarted(command))
+                started, seconds = bench.session.last_event, self.tree.autonomy.gate_seconds
+                bench.commit()
+                bench.stage(await self.tree.ports.run_gate(command, seconds), cause=started)
+            case effects.Note(fact):
+                bench.session.stage([fact], actor="host")
+            case FinishRun():
+                await self._finish(effect)
             case _:
                 assert_never(effect)
 
-    async def _call_model(self, call: CallModel) -> None:
-        bench, world = self._bench, self._bench.writer.world
-        purpose = bench.state.model_calls[call.prompt].purpose if call.prompt else "turn"
-        model = self._ports.guard_model if purpose == "guard" else self._ports.model
-        if call.wait:
-            bench.commit()
-            await world.sleep(call.wait)
-        if call.prompt is None:
-            self._kernel.warm()
-            if notice := bench.state.saves.notice:
-                bench.stage(NoticeGiven("kernel", notice))
+    async def _call_model(self, prompt: str | None) -> None:
+        await self.models.wait_for(prompt)
+        if prompt is None:
+            if not self.state.start.depth:
+                self.kernel.warm()
+            if notice := self.state.saves.notice:
+                self.bench.stage(NoticeGiven("kernel", notice))
             self._show_harness()
-        talk = bench.state.input_of(call.prompt)
-        wire = model.encode(model.choice, talk.request())
-        bench.stage(
-            ModelRequested(
-                purpose=purpose,
-                prompt=call.prompt,
-                model=model.choice,
-                harness_view=None if call.prompt else bench.state.view.event,
-                request_digest=talk.digest,
-                encoder=wire.encoder,
-                wire_digest=sha256(wire.body),
-            )
+        await self.models.attempt(prompt)
+
+    async def _finish(self, ending: FinishRun) -> None:
+        await self._wind_down(ending)
+        # A message may have come while the last snapshot was saved.
+        if ending.status != "done" or effects.due(self.state, self._outlook()) == ending:
+            self.tree.finish(self, self._finished(ending))
+
+    async def _wind_down(self, ending: FinishRun) -> None:
+        await self._host.cancel_waits()
+        if ending.status != "done":
+            await self.tree.stop_children(self, ending)
+        await self.cells.flush()
+
+    def _finished(self, ending: FinishRun) -> RunFinished:
+        return RunFinished(ending.status, ending.error, self.tree.seconds_running(self.state))
+
+    def _render_system(self) -> None:
+        state = self.state
+        segments = prompts.system_segments(
+            state.start,
+            state.setup,
+            date=state.started_at[:10],
+            platform=self.tree.ports.platform,
+            instructions=self._instructions,
+            context=state.context and state.context[1],
+            autonomy=state.oversight.autonomy,
         )
-        attempt = bench.session.last_event
-        bench.commit()
-        try:
-            outcome = await model.send(wire.body, purpose, self._ports.on_delta)
-        except CancelledError:
-            bench.do(AbandonAttempts(attempt), cause=attempt)
-            raise
-        author, retry = model.choice.author, self._policy.retry
-        bench.do(SettleAttempt(call.prompt, outcome, author, retry, world.random()), cause=attempt)
-
-    async def _await_guard(self) -> None:
-        with self._kernel.clock_stopped():
-            await self._settle_guard()
-
-    async def _settle_guard(self) -> None:
-        bench = self._bench
-        async with self._guard_turn:
-            while bench.state.run.open and bench.state.guards.queue:
-                if prompt := bench.state.guards.next_prompt:
-                    await self._call_model(call_for(bench.state, prompt))
-                else:
-                    guard_steps.advance(bench, self._ports.guard_model.choice)
+        rendered = self.bench.writer.secrets.recordable(
+            SystemRendered(segments, (prompts.IPYTHON,))
+        )
+        if (rendered.segments, rendered.tools) != (state.talk.system, state.talk.tools):
+            self.bench.stage(rendered)
 
     def _show_harness(self) -> None:
-        harness, state = self._bench.harness.catch_up(), self._bench.state
-        if harness.version != self._harness_shown:
-            tokens = min(self._policy.harness_tokens, self._ports.model.choice.context_window // 8)
-            task, task_is_new = state.talk.last_message, self._harness_shown is None
-            room = tokens * _CHARACTERS_PER_TOKEN
-            self._bench.do(ShowHarness(harness, state.scopes, state.id, task, task_is_new, room))
+        harness, state = self.bench.harness.catch_up(), self.state
+        if harness.version != self._harness_shown or state.view.outdated:
+            window = self.models.own.choice.context_window
+            room = min(self.tree.policy.harness_tokens, window // 8) * _CHARACTERS_PER_TOKEN
+            task, is_new = state.talk.last_message, self._harness_shown is None
+            spec = state.start.spec
+            self.bench.do(ShowHarness(harness, state.scopes, state.id, task, is_new, room, spec))
             self._harness_shown = harness.version

@@ -14,6 +14,7 @@ from .events import (
     ModelFailed,
     ModelReplied,
     ModelRequested,
+    ModelSwitched,
     PromptRendered,
     RefineFinished,
     RunFinished,
@@ -30,6 +31,8 @@ MAX_RETRY_AFTER_SECONDS = 300
 class RetryPolicy(Value, frozen=True):
     max_retries: int = 4
     base_delay: float = 1.0
+    # Seconds on a fallback before the session's own model is tried again.
+    primary_after: float = 600.0
 
 
 class Call(Value, frozen=True):
@@ -55,6 +58,11 @@ class SettleAttempt(Value, frozen=True):
     policy: RetryPolicy
     # From 0 to 1.
     jitter: float
+    # Whether an overflow leads to a compaction.
+    can_compact: bool = False
+    # Whether a model that is down or spent has another to take its place.
+    can_switch: bool = False
+    has_fallbacks: bool = False
 
 
 class AbandonAttempts(Value, frozen=True):
@@ -76,12 +84,11 @@ def decide(state: Calls, command: Command) -> list[Fact]:
     call = state.get(command.prompt)
     if call is None or call.attempt is None:
         return []
-    if isinstance(command.outcome, Failure):
-        return [_failed(call, command, command.outcome)]
     reply = command.outcome
-    if command.prompt is None and _says_nothing(reply):
-        empty = Failure("the model's reply had neither text nor a tool call", retryable=True)
-        return [_failed(call, command, empty)]
+    if isinstance(reply, Failure):
+        return [_failed(call, command, reply)]
+    if failure := failure_in(command.prompt, reply):
+        return [replace(_failed(call, command, failure), usage=reply.usage, cost=reply.cost)]
     return [
         ModelReplied(
             purpose=call.purpose,
@@ -95,23 +102,42 @@ def decide(state: Calls, command: Command) -> list[Fact]:
     ]
 
 
-def _says_nothing(reply: Reply) -> bool:
-    return reply.stop == "end" and not calls_of(reply.parts) and not text_of(reply.parts).strip()
+def failure_in(prompt: str | None, outcome: Reply | Failure) -> Failure | None:
+    if isinstance(outcome, Failure):
+        return outcome
+    says_something = calls_of(outcome.parts) or text_of(outcome.parts).strip()
+    if prompt is None and outcome.stop == "end" and not says_something:
+        return Failure("the model's reply had neither text nor a tool call", retryable=True)
+    return None
+
+
+def is_outage(call: Call, failure: Failure, policy: RetryPolicy) -> bool:
+    """Whether the model can't be waited for, though another might serve."""
+    too_long = (failure.retry_after or 0) > MAX_RETRY_AFTER_SECONDS
+    stays_down = failure.retryable and (too_long or call.failures >= policy.max_retries)
+    return stays_down or failure.kind == "quota"
 
 
 def _failed(call: Call, command: SettleAttempt, failure: Failure) -> ModelFailed:
-    error, retry_in = failure.error, None
-    if failure.retryable:
-        asked = failure.retry_after or 0
+    error, retry_in, asked = failure.error, None, failure.retry_after or 0
+    if failure.kind == "overflow":
+        retry_in = 0.0 if command.can_compact else None
+    elif is_outage(call, failure, command.policy):
         if asked > MAX_RETRY_AFTER_SECONDS:
             error += f" (it asks for a wait of {asked:,.0f} s)"
-        elif call.failures >= command.policy.max_retries:
+        elif failure.retryable:
             error += f" (after {counted(call.failures + 1, 'attempt')})"
-        else:
-            backoff = command.policy.base_delay * 2 ** min(call.failures, 20)
-            backoff = min(backoff, MAX_BACKOFF_SECONDS) * (1 - command.jitter / 4)
-            retry_in = round(max(asked, backoff), 3)
-    return ModelFailed(call.purpose, command.prompt, error, failure.status, retry_in)
+        if command.can_switch:
+            retry_in = 0.0
+        elif command.has_fallbacks:
+            error += "; no fallback is left, so resume with -c later"
+    elif failure.retryable:
+        backoff = command.policy.base_delay * 2 ** min(call.failures, 20)
+        backoff = min(backoff, MAX_BACKOFF_SECONDS) * (1 - command.jitter / 4)
+        retry_in = round(max(asked, backoff), 3)
+    return ModelFailed(
+        call.purpose, command.prompt, error, failure.status, retry_in, kind=failure.kind
+    )
 
 
 def evolve(state: Calls, record: Record) -> Calls:
@@ -119,7 +145,7 @@ def evolve(state: Calls, record: Record) -> Calls:
         case ModelRequested():
             call = state.get(fact.prompt) or Call()
             return {**state, fact.prompt: replace(call, attempt=record.id, wait=0.0)}
-        case ModelReplied() | ModelFailed(retry_in=None):
+        case ModelReplied() | ModelFailed(retry_in=None) | ModelFailed(kind="overflow"):
             return {prompt: call for prompt, call in state.items() if prompt != fact.prompt}
         case ModelFailed():
             call = state.get(fact.prompt) or Call()
@@ -134,6 +160,9 @@ def evolve(state: Calls, record: Record) -> Calls:
                 for prompt, call in state.items()
                 if not call.prompt or (call.purpose, call.prompt.refinement) != over
             }
+        case ModelSwitched():
+            return {prompt: replace(call, failures=0, wait=0.0) for prompt, call in state.items()}
         case RunFinished():
-            return {prompt: call for prompt, call in state.items() if prompt is not None}
+            # Nothing waits for these once their run is over.
+            return {p: call for p, call in state.items() if call.purpose not in ("turn", "ask")}
     return state

@@ -54,6 +54,7 @@ class StartCell(Value, frozen=True):
 class FinishCell(Value, frozen=True):
     result: CellResult
     full_output: str | None = None
+    limit: int = OUTPUT_LIMIT
 
 
 class LoseKernel(Value, frozen=True):
@@ -65,6 +66,11 @@ class SkipCalls(Value, frozen=True):
 
 
 Command = StartCell | FinishCell | LoseKernel | SkipCalls
+
+
+def output_limit(window: int) -> int:
+    """About a sixth of a small window."""
+    return max(1_000, min(OUTPUT_LIMIT, window // 2))
 
 
 def decide(state: Cells, command: Command) -> list[Fact]:
@@ -89,6 +95,13 @@ def next_start(state: Cells) -> CellStarted | CallRefused:
         return CellStarted(state.count + 1, call.id, *_arguments_of(call))
     except ValueError as problem:
         return CallRefused(call.id, "invalid", prompts.invalid_call(str(problem)))
+
+
+def code_of(call: ToolCall) -> str:
+    try:
+        return _arguments_of(call)[0]
+    except ValueError:
+        return call.arguments
 
 
 def _arguments_of(call: ToolCall) -> tuple[str, float | None]:
@@ -116,7 +129,7 @@ def _arguments_of(call: ToolCall) -> tuple[str, float | None]:
 def _finished(state: Cells, command: FinishCell) -> CellFinished:
     result = command.result
     shown = head_and_tail(
-        result.output, OUTPUT_LIMIT, lambda count: prompts.output_gap(count, state.count)
+        result.output, command.limit, lambda count: prompts.output_gap(count, state.count)
     )
     return CellFinished(
         cell=state.count,

@@ -39,3 +39,9 @@ class StaleStreamError(RefoldError):
     def __init__(self, stream: str) -> None:
         super().__init__(f"another process wrote to {stream} at the same moment; try again")
         self.stream = stream
+
+
+class BudgetError(RefoldError):
+    """A run was stopped by one of its limits."""
+
+    exit_status = 3

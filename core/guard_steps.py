@@ -10,12 +10,14 @@ from .events import (
     GuardStarted,
     InstructionsTouched,
     RefinementProposed,
+    SessionStarted,
     tag_of,
 )
 from .lineage import history
 from .messages import ModelChoice
 from .records import Record
 from .standing_rules import standing_rules
+from .streams import session_stream
 from .verdicts import Judge
 from .workbench import Workbench
 
@@ -43,9 +45,20 @@ def _start(bench: Workbench, proposal: RefinementProposed, model: ModelChoice) -
         for record in log.scan(types=[tag_of(InstructionsTouched)])
         if isinstance(record.fact, InstructionsTouched)
     ]
-    rules = standing_rules(bench.state.setup, past, touches)
+    rules = standing_rules(bench.state.setup, [*_ancestors_past(bench), *past], touches)
     prompts = guard.prompts(proposal, _evidence(proposal, past), rules, model, log.get_blob)
     bench.stage(*prompts, GuardStarted(proposal.refinement))
+
+
+def _ancestors_past(bench: Workbench) -> list[Record]:
+    """A parent's words are an agent's, so a child answers to what people told its ancestors."""
+    log, parent = bench.writer.log, bench.state.start.parent
+    past: list[Record] = []
+    while parent:
+        own = list(history(log, session_stream(log.store_id, parent)))
+        starts = [record.fact for record in own if isinstance(record.fact, SessionStarted)]
+        past, parent = own + past, starts[-1].parent if starts else None
+    return past
 
 
 def _evidence(proposal: RefinementProposed, past: list[Record]) -> list[Record]:

@@ -6,9 +6,19 @@ rewrites the block instead, because what it undid must leave the model's view.
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from . import prompts
-from .entries import Kind, Scope
-from .events import EntryVersion, Fact, HarnessRendered, HarnessUpdated, NoticeGiven, Segment
+from .entries import MAX_CONTENT, Kind, Scope
+from .events import (
+    ContextCompacted,
+    EntryVersion,
+    Fact,
+    HarnessRendered,
+    HarnessUpdated,
+    NoticeGiven,
+    Segment,
+)
 from .harness import Harness, LiveEntry, Refinement, harness_digest
 from .records import Record
 from .relevance import ranked
@@ -28,6 +38,8 @@ class HarnessView(Value, frozen=True):
     in_view: tuple[EntryVersion, ...] = ()
     # The version that the model takes to be current, for each name.
     current: Mapping[tuple[Kind, str], EntryVersion] = {}
+    # A compaction has changed the prefix anyway, so the block is to be written anew.
+    outdated: bool = False
 
 
 class ShowHarness(Value, frozen=True):
@@ -39,6 +51,8 @@ class ShowHarness(Value, frozen=True):
     task_is_new: bool
     # Characters for the block, and for each update.
     room: int
+    # The subagent entry that this session acts as, which is shown whatever the room.
+    spec: str | None = None
 
 
 def decide(state: HarnessView, command: ShowHarness) -> list[Fact]:
@@ -52,7 +66,7 @@ def decide(state: HarnessView, command: ShowHarness) -> list[Fact]:
         if r.proposal.session == command.session and r.actor != "user" and not r.applied_at
     ]
     rollbacks = [r for r in news if state.event and _is_rollback_in(r, command.scopes)]
-    if state.event is None or rollbacks:
+    if state.event is None or state.outdated or rollbacks:
         notices += [NoticeGiven("rollback", prompts.rolled_back(r.proposal)) for r in rollbacks]
         return [*notices, HarnessRendered(_block(entries, command), *mark)]
     segments = _update(state, entries, command)
@@ -68,7 +82,10 @@ def _is_rollback_in(refinement: Refinement, scopes: tuple[Scope, ...]) -> bool:
 
 
 def _block(entries: list[LiveEntry], command: ShowHarness) -> tuple[Segment, ...]:
-    shown = _within(command.room - _FRAME, entries, command)
+    spec = [live for live in entries if _is_spec(live, command)]
+    others = [live for live in entries if not _is_spec(live, command)]
+    shown = [_segment(live, command) for live in spec]
+    shown += _within(command.room - _FRAME, others, command)
     counted = _left_out(len(entries) - len(shown))
     return (prompts.HARNESS_BLOCK, *shown, *counted) if entries else ()
 
@@ -128,7 +145,12 @@ def _fitting(room: int, entries: list[LiveEntry], command: ShowHarness) -> list[
 
 
 def _segment(live: LiveEntry, command: ShowHarness) -> Segment:
-    return Segment("entry", prompts.entry_text(live, limit=command.room // 2), entry=live.identity)
+    limit = MAX_CONTENT if _is_spec(live, command) else command.room // 2
+    return Segment("entry", prompts.entry_text(live, limit=limit), entry=live.identity)
+
+
+def _is_spec(live: LiveEntry, command: ShowHarness) -> bool:
+    return live.entry.id == command.spec and live.entry.kind == "subagent"
 
 
 def _left_out(count: int) -> list[Segment]:
@@ -137,6 +159,8 @@ def _left_out(count: int) -> list[Segment]:
 
 def evolve(state: HarnessView, record: Record) -> HarnessView:
     fact = record.fact
+    if isinstance(fact, ContextCompacted):
+        return replace(state, outdated=True)
     if not isinstance(fact, HarnessRendered | HarnessUpdated):
         return state
     base = state if isinstance(fact, HarnessUpdated) else HarnessView()

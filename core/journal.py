@@ -1,5 +1,6 @@
 """A stream folded into state, with new events staged until one commit makes them durable."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +13,25 @@ from .streams import event_id
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+
+def _causes_first(records: list[Record]) -> list[Record]:
+    """Journals can depend on each other either way. Each one's own order is kept."""
+    if not records or records[0].stream == records[-1].stream:
+        return records
+    ordered: list[Record] = []
+    while records:
+        waiting, blocked = {record.id for record in records}, set()
+        later = []
+        for record in records:
+            if record.stream in blocked or record.header.cause in waiting:
+                blocked.add(record.stream)
+                later.append(record)
+            else:
+                waiting.discard(record.id)
+                ordered.append(record)
+        records = later
+    return ordered
 
 
 class Writer:
@@ -30,7 +50,7 @@ class Writer:
         self._on_commit = on_commit
 
     def commit(self, *journals: "Journal[Any]") -> None:
-        staged = [record for journal in journals for record in journal.staged]
+        staged = _causes_first([record for journal in journals for record in journal.staged])
         if not staged:
             return
         try:
@@ -132,3 +152,12 @@ class Journal(Generic[S]):
     def discard(self) -> None:
         self.state, self._tip = self._committed
         self.staged = []
+
+
+def _no_state(state: None, records: Iterable[Record]) -> None:
+    deque(records, maxlen=0)
+
+
+def stateless(writer: Writer, stream: str) -> Journal[None]:
+    """For a stream that is appended to whatever it holds."""
+    return Journal(writer, stream, None, _no_state)

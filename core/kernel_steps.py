@@ -7,11 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from . import prompts, snapshots
-from .cells import OUTPUT_LIMIT, FinishCell, LoseKernel, SkipCalls, StartCell
+from .cells import FinishCell, LoseKernel, SkipCalls, StartCell
 from .disk_changes import DiskChanges
-from .errors import KernelError
-from .events import CellStarted, Fact, RunFinished, SnapshotRefused
-from .host_calls import importable, skills_digest
+from .events import CellStarted, Fact, SnapshotRefused
+from .harness_calls import importable, skills_digest
 from .ports import CellResult, HostAnswer, Kernel, OnHostCall, Restored
 from .snapshot_access import why_unloadable
 from .workbench import Workbench
@@ -57,14 +56,11 @@ class KernelSteps:
             self._on_fault(fault)
 
     async def start(self) -> None:
+        """Raises KernelError if no kernel comes up."""
         self._bench.commit()
-        try:
-            started = await self._kernel.start(self)
-        except KernelError as error:
-            self._bench.stage(RunFinished("failed", str(error)))
-        else:
-            self._python = started.python
-            self._bench.stage(started)
+        started = await self._kernel.start(self)
+        self._python = started.python
+        self._bench.stage(started)
 
     async def restore(self) -> None:
         """Take one step toward a restored kernel."""
@@ -82,7 +78,7 @@ class KernelSteps:
         if newest and loaded.error is not None:
             bench.stage(SnapshotRefused(newest.event, loaded.error))
             # It may have changed the kernel before it failed.
-            await self._lose("a snapshot failed to load")
+            await self.lose("a snapshot failed to load")
             return
         restored = snapshots.restored(bench.state.saves, loaded, self._python)
         if restored.lost or restored.later_cells:
@@ -90,11 +86,11 @@ class KernelSteps:
             bench.do(SkipCalls(prompts.KERNEL_GONE))
         bench.stage(restored)
 
-    async def run_cell(self) -> None:
+    async def run_cell(self, output_limit: int) -> None:
         bench = self._bench
         await self._kernel.save(large_too=False)
         if bench.state.kernel.kernel_up and not self._kernel.alive:
-            await self._lose("it ended between cells")
+            await self.lose("it ended between cells")
             return
         bench.do(StartCell(), cause=bench.state.kernel.reply_event)
         cell = bench.session.staged[-1].fact
@@ -105,28 +101,28 @@ class KernelSteps:
         try:
             result = await self._kernel.execute(cell, self._skills_digest(), limit)
         except CancelledError:
-            await self._finish(await self._kernel.interrupt())
+            await self._finish(await self._kernel.interrupt(), output_limit)
             raise
-        await self._finish(result)
+        await self._finish(result, output_limit)
 
     async def flush(self) -> None:
         """Wait for the last snapshot."""
         self._bench.commit()
         await self._kernel.save(large_too=True)
 
-    async def _finish(self, result: CellResult) -> None:
+    async def _finish(self, result: CellResult, limit: int) -> None:
         bench, writer = self._bench, self._bench.writer
         # Redact before cutting, or the cut could leave half of a key behind.
         output = writer.secrets.redact(result.output)
-        whole = writer.log.put_blob(output.encode()) if len(output) > OUTPUT_LIMIT else None
-        finish = FinishCell(replace(result, output=output), whole)
+        whole = writer.log.put_blob(output.encode()) if len(output) > limit else None
+        finish = FinishCell(replace(result, output=output), whole, limit)
         bench.do(finish, cause=bench.state.kernel.cell_event)
         self._disk.after_cell()
         if not self._kernel.alive:
             bench.do(SkipCalls(prompts.KERNEL_GONE))
-            await self._lose("it ended during a cell")
+            await self.lose("it ended during a cell")
 
-    async def _lose(self, reason: str) -> None:
+    async def lose(self, reason: str) -> None:
         await self.flush()
         self._bench.do(LoseKernel(reason))
         self._bench.commit()

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
 from .entries import Edit, Level
-from .events import CellStarted, CellStatus, Fact, KernelSnapshotted, KernelStarted
+from .events import CellStarted, CellStatus, Fact, GateFinished, KernelSnapshotted, KernelStarted
 from .messages import Failure, Image, ModelChoice, Purpose, Reply, Request, Usage
 from .records import Record
 from .values import Value
@@ -27,6 +27,8 @@ class Log(Protocol):
     def scan(self, *, after: int = 0, types: Sequence[str] = ()) -> Iterator[Record]:
         """Every stream's events past position `after`, in log order."""
 
+    def last_position(self) -> int: ...
+
     def record(self, event: str) -> Record | None: ...
 
     def put_blob(self, data: bytes) -> str:
@@ -39,6 +41,8 @@ class World(Protocol):
     """Time, chance, and the Python that kernels run on."""
 
     def now(self) -> str: ...
+
+    def seconds_between(self, earlier: str, later: str) -> float: ...
 
     def new_id(self) -> str:
         """32 random hex digits."""
@@ -94,6 +98,22 @@ class Model(Protocol):
         """Make one attempt."""
 
 
+class Models(Protocol):
+    def get(self, name: str, thinking: str | None) -> Model:
+        """Raises UsageError if it is not set up."""
+
+    def guard(self) -> Model | None:
+        """None where the guard uses the session's own."""
+
+    def full_name(self, wanted: str) -> str:
+        """PROVIDER/ID. Raises UsageError if there is no such model."""
+
+    def usable(self) -> Sequence[Mapping[str, Any]]: ...
+
+
+RunGate = Callable[[str, float], Awaitable[GateFinished]]
+
+
 class CellResult(Value, frozen=True):
     status: CellStatus
     output: str
@@ -114,8 +134,12 @@ class Restored(Value, frozen=True):
 class HostAnswer(Value, frozen=True):
     answer: Any = None
     error: str | None = None
+    # Bulk data that follows the answer.
+    attached: bytes = b""
 
 
+# The method by which a new kernel says that it is up, and gets its context.
+GREETING = "kernel.ready"
 OnHostCall = Callable[[str, dict[str, Any]], Awaitable[HostAnswer]]
 
 

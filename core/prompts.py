@@ -4,7 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 
 from .entries import MAX_CONTENT
-from .events import CellStatus, EntryVersion, KernelSnapshotted, RefinementProposed, Segment, Setup
+from .events import (
+    Autonomy,
+    CellStatus,
+    ContextLoaded,
+    EntryVersion,
+    KernelSnapshotted,
+    RefinementProposed,
+    Segment,
+    SessionStarted,
+    Setup,
+)
 from .harness import LiveEntry, Refinement, short_id
 from .messages import Tool
 from .text import counted, head_and_tail
@@ -26,6 +36,19 @@ use `os.chdir` and `os.environ` for what should last.
 background with their output sent to a file.
 - Several calls in one reply run in order. Long output is cut to its head and tail, with a \
 note on how to read the rest.
+
+# Context and subagents
+- `context` holds the user's large input, if any. Slice, search and count it in code; never print \
+it whole. `history` is this conversation as a list, with what was compacted away: \
+`history.search(regex)`. `history.hide(positions, note)` drops messages from your view.
+- `await rlm.ask(prompt)` and `await rlm.map(prompts)` are plain model calls, for reading many \
+pieces of a long input. In map's list, a call that failed is an exception.
+- `child = await rlm("task", name=None, context=None, spec=None)` starts a subagent with its own \
+kernel and none of your conversation, and returns at once. It shares your files. Use it for \
+large, separate pieces of work, and give it all that it needs. `await child.result()` is its \
+answer; or end your reply, and you are woken with it. `await rlm.list_subagents()` lists yours.
+- `await agent_message.send(text, receiver_role="parent"|"child"|"sibling", receiver_name=None)` \
+writes to another agent. `help(rlm)` tells more, as help does for every name here.
 
 # How to work
 - Look before you conclude: read the files, run the command. Never guess what a file holds or \
@@ -70,19 +93,19 @@ IPYTHON = Tool(
 )
 
 
-def _notice(text: str) -> str:
+def notice(text: str) -> str:
     return f"<refold>{text}</refold>"
 
 
 HARNESS_BLOCK = Segment("heading", "# Harness entries")
 HARNESS_UPDATE = Segment(
-    "heading", _notice("News from the harness. What follows replaces any earlier version.")
+    "heading", notice("News from the harness. What follows replaces any earlier version.")
 )
 KERNEL_GONE = "the kernel was lost before its turn came"
 _MAX_NAMES_TOLD = 200
 
 _CELL_ENDINGS: dict[CellStatus, str] = {
-    "interrupted": "[Interrupted by the user. The cell may have done part of its work.]",
+    "interrupted": "[Interrupted, as the run was stopped. It may have done part of its work.]",
     "timeout": (
         "[Stopped at its time limit, so it may have done part of its work. For a longer cell, "
         'pass "timeout" in seconds, or run it in the background.]'
@@ -96,7 +119,14 @@ _CELL_ENDINGS: dict[CellStatus, str] = {
 
 
 def system_segments(
-    setup: Setup, *, date: str, platform: str, instructions: Mapping[str, str]
+    start: SessionStarted,
+    setup: Setup,
+    *,
+    date: str,
+    platform: str,
+    instructions: Mapping[str, str],
+    context: ContextLoaded | None = None,
+    autonomy: Autonomy | None = None,
 ) -> tuple[Segment, ...]:
     """The system prompt up to the harness block. The base comes first, the same for everyone."""
     place = f"Workspace: {setup.workspace}\nPlatform: {platform}\nSession started: {date}"
@@ -110,7 +140,33 @@ def system_segments(
     if setup.rules:
         rules = "\n".join(f"- {rule}" for rule in setup.rules)
         segments.append(Segment("rules", f"# Standing rules from the user\n{rules}"))
+    if start.depth:
+        segments.append(Segment("role", _role(start, setup)))
+    if autonomy and autonomy.unattended:
+        segments.append(Segment("autonomy", _unattended(autonomy.gates)))
+    if context:
+        segments.append(Segment("context", f"# The variable `context`\n{context.shape}"))
     return tuple(segments)
+
+
+def _role(start: SessionStarted, setup: Setup) -> str:
+    lines = [
+        "# Your role",
+        f"You are the subagent {setup.name!r}. Your task comes from your parent, another agent, "
+        "which sees only your final reply and your messages: make that reply complete.",
+    ]
+    if start.spec:
+        lines.append(f"Act as the harness's subagent entry {start.spec!r} says.")
+    if start.depth >= setup.max_depth:
+        lines.append("You can't start subagents of your own.")
+    return "\n".join(lines)
+
+
+def _unattended(gates: Sequence[str]) -> str:
+    lines = ["# Nobody is watching", "Ask no questions: decide, and say what you assumed."]
+    if gates:
+        lines.append("When you answer, these must pass, or you are sent back to work:")
+    return "\n".join([*lines, *(f"- `{gate}`" for gate in gates)])
 
 
 def instructions_heading(path: str) -> str:
@@ -150,7 +206,7 @@ def not_applied(refinement: Refinement) -> str:
     fates = {"held": "is held for a person", "rejected": "was rejected by a person"}
     fate = fates.get(refinement.status, refinement.fate)
     entries = ", ".join(f"{change.kind} {change.id}" for change in refinement.proposal.changes)
-    return _notice(
+    return notice(
         f"Refinement {short_id(refinement.id)} ({entries or 'no valid edit'}) {fate}, and is not "
         f"in effect. Reason: {refinement.reason or 'none given'}. Go on without it."
     )
@@ -164,7 +220,7 @@ def rolled_back(rollback: RefinementProposed) -> str:
     """Names what was undone, and repeats none of it."""
     targets = ", ".join(map(short_id, rollback.reverts))
     entries = ", ".join(f"{change.kind} {change.id}" for change in rollback.changes)
-    return _notice(
+    return notice(
         f"Refinement {targets} was rolled back, which changed: {entries}. The harness entries in "
         "the system prompt are current. Don't rely on any other version that you remember."
     )
@@ -208,7 +264,7 @@ def kernel_restored(
         lines.append(f"Back at an older value: {_listed(stale)}.")
     if snapshot and snapshot.masked:
         lines.append("Where a value held a provider's key, that is overwritten with asterisks.")
-    return _notice("\n".join(lines))
+    return notice("\n".join(lines))
 
 
 def _listed(items: Sequence[str]) -> str:

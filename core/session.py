@@ -1,31 +1,48 @@
-"""A session: the small machines side by side, and what their state asks for next."""
+"""A session: the small machines side by side."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from . import calls, cells, conversation, guarding, harness_view, refining, snapshots
+from . import (
+    autonomy,
+    budget,
+    calls,
+    cells,
+    compaction,
+    conversation,
+    failover,
+    family,
+    guarding,
+    harness_view,
+    mail,
+    refining,
+    snapshots,
+)
+from .compaction import Compaction
 from .entries import Scope, scopes_of
 from .events import (
-    CallRefused,
+    ContextLoaded,
     Fact,
+    GateFinished,
     MessageReceived,
     ModelFailed,
     ModelReplied,
+    NoticeGiven,
     RefineFinished,
     RunFinished,
     RunStarted,
+    RunStatus,
     SessionConfigured,
     SessionStarted,
     Setup,
 )
+from .failover import Failover
+from .family import Family
 from .messages import calls_of, text_of
 from .records import Record
 from .streams import store_of
-from .text import counted
 from .values import Value
-
-MAX_INVALID_CALLS = 10
 
 _BAD_ENDINGS = {
     "length": "the answer was cut off at the model's output limit; raise its maxTokens",
@@ -36,7 +53,11 @@ _BAD_ENDINGS = {
 class Run(Value, frozen=True):
     open: bool = False
     converse: bool = False
+    started_at: str = ""
     error: str | None = None
+    # How the last run ended, and the last one in which the agent took turns.
+    status: RunStatus | None = None
+    task_status: RunStatus | None = None
 
 
 class Session(Value, frozen=True):
@@ -53,6 +74,19 @@ class Session(Value, frozen=True):
     refines: refining.Refining = refining.Refining()
     guards: guarding.Guarding = guarding.Guarding()
     saves: snapshots.Snapshots = snapshots.Snapshots()
+    compaction: Compaction = Compaction()
+    consumed: mail.Consumed = mail.Consumed()
+    family: Family = Family()
+    ledger: budget.Ledger = budget.Ledger()
+    oversight: autonomy.Oversight = autonomy.Oversight()
+    failover: Failover = Failover()
+    # The context.loaded event.
+    context: tuple[str, ContextLoaded] | None = None
+    updated_at: str = ""
+
+    @property
+    def model(self) -> str:
+        return failover.model_of(self.failover, self.setup)
 
     @property
     def id(self) -> str:
@@ -67,7 +101,9 @@ class Session(Value, frozen=True):
         return (
             self.run.open
             or self.talk.awaiting_reply
-            or bool(self.refines.queue or self.guards.queue)
+            or bool(self.refines.queue or self.guards.queue or self.compaction.request)
+            or self.run.task_status not in (None, "done", "failed")
+            or (self.run.task_status == "failed" and bool(self.oversight.autonomy.gates))
         )
 
     def input_of(self, prompt: str | None) -> conversation.Conversation:
@@ -91,6 +127,14 @@ def evolve(state: Session, record: Record) -> Session:
         refining.evolve(state.refines, record),
         guarding.evolve(state.guards, record),
         snapshots.evolve(state.saves, record),
+        compaction.evolve(state.compaction, record),
+        mail.evolve(state.consumed, record),
+        family.evolve(state.family, record),
+        budget.evolve(state.ledger, record),
+        autonomy.evolve(state.oversight, record),
+        failover.evolve(state.failover, record),
+        state.context,
+        record.header.time,
     )
 
 
@@ -105,14 +149,20 @@ def _evolve_run(state: Session, record: Record) -> Session:
         case ModelReplied(prompt=None) if not calls_of(fact.parts):
             run = replace(state.run, error=_BAD_ENDINGS.get(fact.stop))
             return replace(state, answer=text_of(fact.parts), run=run)
-        case ModelFailed(prompt=None, retry_in=None):
+        case ModelFailed(purpose="turn" | "compact", retry_in=None):
             return replace(state, run=replace(state.run, error=fact.error))
+        case NoticeGiven(needs_reply=True):
+            return replace(state, run=replace(state.run, error=None))
         case MessageReceived():
             return replace(state, answer="")
         case RunStarted():
-            return replace(state, run=Run(open=True, converse=fact.converse))
+            run = Run(True, fact.converse, record.header.time, task_status=state.run.task_status)
+            return replace(state, run=run)
         case RunFinished():
-            return replace(state, run=Run(error=fact.error))
+            task = fact.status if state.run.converse else state.run.task_status
+            return replace(state, run=Run(error=fact.error, status=fact.status, task_status=task))
+        case ContextLoaded():
+            return replace(state, context=(record.id, fact))
         case SessionStarted():
             if fact.continues and store_of(fact.continues) != store_of(record.stream):
                 # What it had seen of the harness, or had asked of it, was of another store's.
@@ -123,6 +173,7 @@ def _evolve_run(state: Session, record: Record) -> Session:
                     view=harness_view.HarnessView(),
                     refines=refining.Refining(),
                     guards=guarding.Guarding(),
+                    compaction=Compaction(),
                 )
             started_at = state.started_at or record.header.time
             return replace(state, start=fact, setup=fact.setup, started_at=started_at)
@@ -131,93 +182,14 @@ def _evolve_run(state: Session, record: Record) -> Session:
     return state
 
 
-class CallModel(Value, frozen=True):
-    prompt: str | None = None
-    wait: float = 0.0
-
-
-class StartKernel(Value, frozen=True):
-    pass
-
-
-class RestoreKernel(Value, frozen=True):
-    pass
-
-
-class RunCell(Value, frozen=True):
-    pass
-
-
-class AdvanceRefine(Value, frozen=True):
-    pass
-
-
-class RequestRefine(Value, frozen=True):
-    why: str
-
-
-class Guard(Value, frozen=True):
-    pass
-
-
-class FinishRun(Value, frozen=True):
-    error: str | None
-
-
-Effect = (
-    CallModel
-    | StartKernel
-    | RestoreKernel
-    | RunCell
-    | AdvanceRefine
-    | RequestRefine
-    | Guard
-    | FinishRun
-)
-
-
-def due(state: Session, refine_every: int | None = None) -> Effect | None:
-    """Refinements are settled between turns, so the next request already sees their outcome."""
-    if not state.run.open:
-        return None
-    if state.run.error:
-        return FinishRun(state.run.error)
-    if state.guards.queue:
-        return Guard()
-    working = state.talk.awaiting_reply or state.kernel.unanswered
-    if state.run.converse and working and state.saves.to_restore:
-        return RestoreKernel()
-    if state.run.converse and state.kernel.unanswered:
-        ready = state.kernel.kernel_up or isinstance(cells.next_start(state.kernel), CallRefused)
-        return RunCell() if ready else StartKernel()
-    if state.refines.reading and state.refines.reading.open_prompt:
-        return call_for(state, state.refines.reading.open_prompt)
-    if state.refines.queue:
-        return AdvanceRefine()
-    if refine_every and state.refines.turns >= refine_every:
-        turns = counted(state.refines.turns, "turn")
-        return RequestRefine(f"{turns} without one, and autoRefine.turnInterval is {refine_every}")
-    if not (state.run.converse and state.talk.awaiting_reply):
-        return FinishRun(None)
-    if state.kernel.invalid_in_a_row >= MAX_INVALID_CALLS:
-        return FinishRun(
-            f"the model made {MAX_INVALID_CALLS} unusable tool calls in a row; "
-            "try another with --model"
-        )
-    return call_for(state, None)
-
-
-def call_for(state: Session, prompt: str | None) -> CallModel:
-    call = state.model_calls.get(prompt)
-    return CallModel(prompt, call.wait if call else 0.0)
-
-
 class Recover(Value, frozen=True):
     """Settle each intent that the last process left without an outcome."""
 
+    seconds: float = 0.0
+
 
 class CancelRun(Value, frozen=True):
-    pass
+    ending: RunFinished
 
 
 Command = Recover | CancelRun | cells.Command | calls.Command | harness_view.ShowHarness
@@ -225,22 +197,24 @@ Command = Recover | CancelRun | cells.Command | calls.Command | harness_view.Sho
 
 def decide(state: Session, command: Command) -> list[Fact]:
     match command:
-        case Recover():
-            crashed = [RunFinished("interrupted", "the process ended")] if state.run.open else []
+        case Recover(seconds):
+            crashed = RunFinished("interrupted", "the process ended", seconds)
             return [
-                *calls.decide(state.model_calls, calls.AbandonAttempts()),
+                *_abandoned(state),
                 *cells.decide(state.kernel, cells.LoseKernel("its host process ended")),
-                *crashed,
+                *([crashed] if state.run.open else []),
             ]
-        case CancelRun():
+        case CancelRun(ending):
+            # A limit only puts work off, and a person's interrupt calls it off.
+            skipped = cells.SkipCalls("the run was interrupted")
+            called_off = [
+                *cells.decide(state.kernel, skipped),
+                *(RefineFinished(r.refinement, "cancelled") for r in state.refines.queue),
+            ]
             return [
-                *calls.decide(state.model_calls, calls.AbandonAttempts()),
-                *cells.decide(state.kernel, cells.SkipCalls("the user interrupted the run")),
-                *(
-                    RefineFinished(waiting.refinement, "cancelled")
-                    for waiting in state.refines.queue
-                ),
-                *([RunFinished("interrupted")] if state.run.open else []),
+                *_abandoned(state),
+                *(() if ending.status == "budget" else called_off),
+                *([ending] if state.run.open else []),
             ]
         case calls.SettleAttempt() | calls.AbandonAttempts():
             return calls.decide(state.model_calls, command)
@@ -248,3 +222,11 @@ def decide(state: Session, command: Command) -> list[Fact]:
             return harness_view.decide(state.view, command)
         case _:
             return cells.decide(state.kernel, command)
+
+
+def _abandoned(state: Session) -> list[Fact]:
+    gate = state.oversight.gate_running
+    return [
+        *calls.decide(state.model_calls, calls.AbandonAttempts()),
+        *([GateFinished(gate, "interrupted")] if gate is not None else []),
+    ]

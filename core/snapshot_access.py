@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .events import BlobsDropped, KernelSnapshotted, SnapshotsApproved, tags_of
+from .events import BlobsDropped, ContextLoaded, Fact, KernelSnapshotted, SnapshotsApproved, tags_of
 from .ports import Log
 from .records import Record
 from .streams import STORE_STREAM, store_of
@@ -51,10 +51,15 @@ def awaiting_approval(log: Log, records: Iterable[Record]) -> tuple[str, ...]:
     return tuple(
         record.id
         for record in records
-        if isinstance(record.fact, KernelSnapshotted) and record.fact.chunks
+        if _is_pickle(record.fact)
         if store_of(record.stream) != log.store_id
         if record.id not in approved and record.id not in drops
     )
+
+
+def _is_pickle(fact: Fact) -> bool:
+    is_context = isinstance(fact, ContextLoaded) and fact.form == "pickle"
+    return is_context or (isinstance(fact, KernelSnapshotted) and bool(fact.chunks))
 
 
 def _approved(log: Log) -> set[str]:

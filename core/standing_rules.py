@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from .events import (
+    GoalChanged,
     InstructionsTouched,
     MessageReceived,
     RefineRequested,
@@ -28,6 +29,8 @@ def standing_rules(
                 yield "the user said", text
             case RefineRequested(trigger="command", instructions=str(text)):
                 yield "the user asked /refine", text
+            case GoalChanged(status="active", text=text):
+                yield "the user's goal", text
             case SystemRendered(segments=segments):
                 renderings.append(instruction_files(segments))
     last = renderings[-1] if renderings else {}

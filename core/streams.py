@@ -11,6 +11,10 @@ def session_stream(store: str, session: str) -> str:
     return f"{store}/session/{session}"
 
 
+def inbox_stream(store: str, session: str) -> str:
+    return f"{store}/inbox/{session}"
+
+
 def store_of(stream: str) -> str:
     """The id of the store that wrote the stream. In any other store it is read-only."""
     return stream.partition("/")[0]
@@ -18,6 +22,10 @@ def store_of(stream: str) -> str:
 
 def session_of(stream: str) -> str | None:
     return stream.partition("/session/")[2] or None
+
+
+def receiver_of(stream: str) -> str | None:
+    return stream.partition("/inbox/")[2] or None
 
 
 def event_id(stream: str, version: int) -> str:

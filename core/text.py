@@ -30,3 +30,9 @@ def one_line(text: str, limit: int) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def within_bytes(text: str, limit: int, gap: Callable[[int], str] = _left_out) -> str:
+    """`head_and_tail`, for about `limit` bytes of UTF-8."""
+    size = len(text.encode())
+    return text if size <= limit else head_and_tail(text, len(text) * limit // size, gap)

@@ -17,7 +17,10 @@ def labelled(record: Record, limit: int) -> str | None:
     """The event in about `limit` characters, or None if it says nothing about the work."""
     match fact := record.fact:
         case MessageReceived():
-            speaker, text = "user", fact.text
+            speaker, text = (
+                "user" if fact.relation == "user" else f"{fact.relation} agent",
+                fact.text,
+            )
         case ModelReplied(prompt=None) if text_of(fact.parts).strip():
             speaker, text = "agent", text_of(fact.parts)
         case CellStarted():

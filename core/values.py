@@ -21,8 +21,12 @@ def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def canonical(value: object) -> bytes:
+    """Compact JSON with sorted keys."""
+    return _CANONICAL.encode(value)
+
+
 def digest_of(value: object) -> str:
-    """The SHA-256 of `value` as compact JSON with sorted keys."""
     return sha256(_CANONICAL.encode(value))
 
 

@@ -51,14 +51,24 @@ def _with_outside_facts(writer: Writer, command: Propose) -> Propose:
 
 
 class Workbench:
-    def __init__(self, writer: Writer, session_id: str, continues: str | None = None) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        session_id: str,
+        continues: str | None = None,
+        harness: Journal[Harness] | None = None,
+    ) -> None:
         """`continues` is for a session that is yet to start, from that event of another."""
         self.writer = writer
         stream = session_stream(writer.log.store_id, session_id)
         past = history_to(writer.log, continues) if continues else inherited(writer.log, stream)
         self.session = Journal(writer, stream, session.fold(Session(), past), session.fold)
-        self.harness = open_harness(writer)
+        self.harness = harness or open_harness(writer)
         self.session.catch_up()
+
+    def beside(self, session_id: str) -> "Workbench":
+        """That of another session of the same tree."""
+        return Workbench(self.writer, session_id, harness=self.harness)
 
     @property
     def state(self) -> Session:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from ..core.budget import counted_tokens
 from ..core.errors import UsageError
 from ..core.events import (
     MessageReceived,
@@ -66,12 +67,12 @@ def _evolve(row: SessionRow, record: Record) -> SessionRow:
         return replace(row, status="damaged")
     match fact := record.fact:
         case ModelReplied(usage=usage):
-            # Cache reads count toward cost alone: each turn reads the whole conversation again.
-            tokens = row.tokens + usage.input + usage.cache_write + usage.output
+            tokens = row.tokens + counted_tokens(usage)
             cost = row.cost if fact.cost is None else (row.cost or 0) + fact.cost
             return replace(row, tokens=tokens, cost=cost)
         case SessionStarted():
             started = record.header.time
+            row = replace(row, status="queued") if fact.depth else row
             row = replace(row, continues=fact.continues and split_event_id(fact.continues)[0])
             return replace(
                 row, root=fact.root, parent=fact.parent, setup=fact.setup, started=started
@@ -96,9 +97,13 @@ def find(sessions: Sessions, wanted: str) -> SessionRow:
     """The session with that id, name or unique id prefix."""
     if wanted in sessions:
         return sessions[wanted]
-    matches = [row for row in sessions.values() if row.setup.name == wanted] or [
-        row for row in sessions.values() if wanted and row.id.startswith(wanted)
-    ]
+    named = [row for row in sessions.values() if row.setup.name == wanted]
+    # A subagent's name is unique only among its siblings.
+    matches = (
+        [row for row in named if row.parent is None]
+        or named
+        or [row for row in sessions.values() if wanted and row.id.startswith(wanted)]
+    )
     if not matches:
         _refuse_lost_start(sessions.values())
         raise UsageError(f"no session {wanted!r}; `refold list` shows them")

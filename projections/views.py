@@ -164,7 +164,10 @@ class Diagnosis(Value, frozen=True):
 
 
 class RunResult(Value, frozen=True):
-    """How a run ended. `status` is "done" or "failed"; `refinement` is what /refine made."""
+    """How a run ended. `refinement` is what /refine made.
+
+    `status` is "done", "failed", "budget" (a limit was reached) or "paused" (its goal waits).
+    """
 
     session: str | None
     status: str

@@ -1,8 +1,7 @@
 """One home's parts, and how the names that people type are looked up in it."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from ...core.entries import Scope, scopes_of
 from ...core.errors import UsageError
 from ...core.events import Fact
 from ...core.harness import Harness, Refinement
-from ...core.journal import Journal, Writer
+from ...core.journal import Journal, Writer, stateless
 from ...core.records import Record, intact
 from ...core.refinements import Command
 from ...core.secrets import Secrets
@@ -39,10 +38,6 @@ Moment = int | str
 def as_position(text: Moment) -> int | None:
     digits = str(text).strip().removeprefix("#")
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 30 else None
-
-
-def _no_state(state: None, records: Iterable[Record]) -> None:
-    deque(records, maxlen=0)
 
 
 class Home:
@@ -78,7 +73,7 @@ class Home:
         return sessions.find(self.index.current(), wanted)
 
     def session_view(self, row: SessionRow) -> views.Session:
-        holder = self.locks.holder(row.id) if row.status == "running" else None
+        holder = self.locks.holder(row.root) if row.status == "running" else None
         return views.session_view(row, *holder or ())
 
     def stream(self, stream: str) -> Iterator[Record]:
@@ -141,7 +136,7 @@ class Home:
     def record(self, fact: Fact) -> None:
         """Append to the store's own stream."""
         writer = Writer(self.log, self.world, self._secrets)
-        journal = Journal(writer, STORE_STREAM, None, _no_state)
+        journal = stateless(writer, STORE_STREAM)
         writer.transact(journal, lambda: journal.stage([fact]))
 
     def submit(

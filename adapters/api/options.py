@@ -30,5 +30,21 @@ class RunOptions(TypedDict, total=False):
     sandbox_write: Sequence[Folder]
     sandbox_read: Sequence[Folder]
     env: Sequence[str]
+    fallbacks: Sequence[str]
+    context: Sequence[Folder]
+    # As huge piped input is: the variable `context`, or its item "<stdin>".
+    context_text: str | None
+    max_depth: int | None
+    autonomous: bool | None
+    autonomous_gates: Sequence[str]
+    autonomous_gate_retries: int | None
+    autonomous_gate_timeout_ms: float | None
+    autonomous_max_continuations: int | None
+    autonomous_max_turns: int | None
+    autonomous_max_tokens: int | None
+    autonomous_timeout_ms: float | None
+    max_cost: float | None
+    goal: str | None
+    goal_token_budget: int | None
     on_event: Callable[[Event], None] | None
     on_delta: OnDelta | None

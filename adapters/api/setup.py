@@ -26,8 +26,24 @@ _CHOICES = {
     "sandbox": get_args(SandboxMode),
     "sandbox_network": ("on", "off"),
 }
-_LISTS = ("rules", "sandbox_write", "sandbox_read", "env")
-_RANGES: dict[str, tuple[float, float]] = {"cell_timeout": (0.001, MAX_CELL_SECONDS)}
+_LISTS = (
+    *("rules", "sandbox_write", "sandbox_read", "env"),
+    *("fallbacks", "context", "autonomous_gates"),
+)
+_MOST = 10**12
+# An option takes whole numbers where its least is written as one.
+_RANGES: dict[str, tuple[float, float]] = {
+    "cell_timeout": (0.001, MAX_CELL_SECONDS),
+    "max_depth": (0, 10),
+    "autonomous_gate_retries": (0, _MOST),
+    "autonomous_gate_timeout_ms": (1.0, _MOST),
+    "autonomous_max_continuations": (0, _MOST),
+    "autonomous_max_turns": (1, _MOST),
+    "autonomous_max_tokens": (1, _MOST),
+    "autonomous_timeout_ms": (1.0, _MOST),
+    "max_cost": (0.0, _MOST),
+    "goal_token_budget": (1, _MOST),
+}
 
 
 def check_options(options: RunOptions) -> None:
@@ -40,8 +56,8 @@ def check_options(options: RunOptions) -> None:
             raise UsageError(f"{name} is a list")
         if name in _RANGES and value is not None:
             least, most = _RANGES[name]
-            if not (isinstance(value, int | float) and least <= value <= most):
-                raise UsageError(f"--{name.replace('_', '-')} is from {least:,} to {most:,}")
+            if not (isinstance(value, int | type(least)) and least <= value <= most):
+                raise UsageError(f"--{name.replace('_', '-')} is from {least:g} to {most:,}")
 
 
 def catalog_for(home: Home, options: RunOptions) -> Catalog:
@@ -68,8 +84,10 @@ def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | N
             model or catalog.name_of(None),
             thinking=catalog.settings.default_thinking_level,
             sandbox=default_sandbox(catalog.settings),
+            fallbacks=_default_fallbacks(catalog),
         )
     workspace = str(workspace_at(options.get("cwd") or kept.workspace))
+    depth = options.get("max_depth")
     name, appended = options.get("name"), options.get("append_system_prompt")
     return replace(
         kept,
@@ -85,7 +103,16 @@ def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | N
         review="manual" if home.calling_agent() else options.get("review") or kept.review,
         sandbox=_sandbox_for(catalog, options, kept.sandbox),
         cell_timeout=options.get("cell_timeout") or kept.cell_timeout,
+        max_depth=kept.max_depth if depth is None else depth,
+        fallbacks=tuple(map(catalog.name_of, options.get("fallbacks", ()))) or kept.fallbacks,
     )
+
+
+def _default_fallbacks(catalog: Catalog) -> tuple[str, ...]:
+    try:
+        return tuple(map(catalog.name_of, catalog.settings.fallback_models))
+    except UsageError as error:
+        raise UsageError(f"{catalog.home / 'settings.json'}: fallbackModels: {error}") from None
 
 
 def default_sandbox(settings: Settings) -> Sandbox:
@@ -131,7 +158,7 @@ def _places(paths: Sequence[Folder], source: str, *, must_exist: bool = True) ->
 def check_name(home: Home, name: str) -> None:
     if not name.strip() or len(name) > MAX_NAME or not name.isprintable():
         raise UsageError(f"a session's name is 1 to {MAX_NAME} printable characters")
-    if any(row.setup.name == name for row in home.index.current().values()):
+    if any(row.setup.name == name and not row.parent for row in home.index.current().values()):
         raise UsageError(f"a session is already named {name!r}; resume it with -r, or use another")
 
 
@@ -147,7 +174,9 @@ def adopted(home: Home, catalog: Catalog, options: RunOptions, imported: Setup) 
     project = kept.project if has_entries else str(project_of(here))
     thinking = kept.thinking if kept.thinking in THINKING_LEVELS else None
     kept = replace(kept, workspace=str(here), project=project, thinking=thinking)
-    kept = replace(kept, sandbox=default_sandbox(catalog.settings))
+    kept = replace(
+        kept, sandbox=default_sandbox(catalog.settings), fallbacks=_default_fallbacks(catalog)
+    )
     if not options.get("model") and not options.get("provider"):
         try:
             catalog.endpoint(catalog.name_of(kept.model), None)

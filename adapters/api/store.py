@@ -8,7 +8,7 @@ from typing import Self, Unpack
 
 from ...core.entries import Kind, Level
 from ...core.errors import RefoldError, UsageError
-from ...core.slash import Refine, Say, Undo, read_prompt
+from ...core.slash import ChangeGoal, Compact, Prompt, Refine, SetGoal, Undo, read_prompt
 from ...projections import harness_history, views
 from ...projections.integrity import Verification
 from ...projections.replay import Replay
@@ -78,7 +78,7 @@ class Store:
         """
         from . import running
 
-        asked, resumed = self._understand(prompt, resume)
+        asked, resumed = self._understand(prompt, resume, options.get("goal"))
         if isinstance(asked, Undo):
             return self._undo(asked, resumed)
         return running.run_blocking(self._home, asked, resumed, options)
@@ -93,7 +93,7 @@ class Store:
         """`run`, for use in an event loop. Cancelling it interrupts the session, resumably."""
         from . import running
 
-        asked, resumed = self._understand(prompt, resume)
+        asked, resumed = self._understand(prompt, resume, options.get("goal"))
         if isinstance(asked, Undo):
             return self._undo(asked, resumed)
         return await running.run(self._home, asked, resumed, options)
@@ -274,17 +274,21 @@ class Store:
         return collecting.collect(self._home, dry_run=dry_run)
 
     def _understand(
-        self, prompt: str | None, resume: str | None
-    ) -> tuple[Say | Refine | Undo | None, SessionRow | None]:
+        self, prompt: str | None, resume: str | None, goal: str | None
+    ) -> tuple[Prompt | None, SessionRow | None]:
         if prompt and len(prompt) > MAX_PROMPT:
             raise UsageError(
                 f"the prompt is over {MAX_PROMPT:,} characters; put the text in a file, and name it"
             )
         asked = read_prompt(prompt) if prompt and prompt.strip() else None
+        if goal is not None and not goal.strip():
+            raise UsageError("--goal is empty")
+        asked = asked or (SetGoal(goal.strip()) if goal else None)
         if resume is None and asked is None:
             raise UsageError("there is no task; give a prompt, or resume a session with -c or -r")
-        if resume is None and isinstance(asked, Refine):
-            raise UsageError("/refine learns from a session; add -c for the latest, or -r SESSION")
+        if resume is None and isinstance(asked, Refine | Compact | ChangeGoal):
+            command = str(prompt).split()[0]
+            raise UsageError(f"{command} needs a session; add -c for the latest, or -r SESSION")
         row = None if resume is None else self._home.session(resume)
         if row and self._home.is_imported(row):
             row = resuming.latest_of(self._home, row)

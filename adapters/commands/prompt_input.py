@@ -9,12 +9,15 @@ from pathlib import Path
 
 from ...core.errors import UsageError
 from ..api.store import MAX_PROMPT
+from ..config.context_files import MAX_CONTEXT_BYTES
 from ..config.text_files import Warn, decode_text, read_text
 
+MAX_PIPED_PROMPT = 50_000
 _PATIENCE_SECONDS = 3
 
 
-def prompt_from(arguments: Sequence[str], warn: Warn) -> str:
+def prompt_from(arguments: Sequence[str], warn: Warn) -> tuple[str, str | None]:
+    """The prompt, and piped input that is too large to join it."""
     words: list[str] = []
     attached: list[str] = []
     for argument in arguments:
@@ -24,7 +27,12 @@ def prompt_from(arguments: Sequence[str], warn: Warn) -> str:
             attached.append(f'<file name="{path}">\n{_text_of(path, warn)}\n</file>')
         else:
             words.append(argument)
-    return "\n\n".join(filter(None, (" ".join(words), *attached, _piped(warn))))
+    given, piped = "\n\n".join(filter(None, (" ".join(words), *attached))), _piped(warn)
+    if len(piped) <= MAX_PIPED_PROMPT:
+        return "\n\n".join(filter(None, (given, piped.strip("\n")))), None
+    warn(f"the piped input is over {MAX_PIPED_PROMPT:,} characters, so it is in `context`")
+    where = "The piped input is in the variable `context`."
+    return f"{given}\n\n{where}" if given else f"{where} Read it, and do as it asks.", piped
 
 
 def _text_of(path: Path, warn: Warn) -> str:
@@ -39,5 +47,5 @@ def _piped(warn: Warn) -> str:
         return ""
     if not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
         warn("waiting for piped input; if there is none, add </dev/null")
-    data = sys.stdin.buffer.read(MAX_PROMPT + 1)
-    return decode_text(data, "the piped input", MAX_PROMPT, warn).strip("\n")
+    data = sys.stdin.buffer.read(MAX_CONTEXT_BYTES + 1)
+    return decode_text(data, "the piped input", MAX_CONTEXT_BYTES, warn)

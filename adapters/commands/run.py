@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ...core.errors import RefoldError, UsageError
+from ...core.errors import BudgetError, RefoldError, UsageError
 from ..terminal.screen import Aside
 from .common import out, store
+from .run_flags import run_flags
 
 if TYPE_CHECKING:
     from ...projections.views import RunResult
@@ -23,34 +24,10 @@ if TYPE_CHECKING:
     "-c", "--continue", "latest", is_flag=True, help="Go on with this folder's latest session."
 )
 @click.option("-r", "--resume", metavar="SESSION", help="Go on with a session, by id or name.")
-@click.option("--model", metavar="PROVIDER/ID", help="The model to use.")
-@click.option("--provider", metavar="NAME", help="The provider, if --model has none.")
-@click.option("--api-key", metavar="KEY", help="The key for --model, for this run only.")
-@click.option("--thinking", metavar="LEVEL", help="off, minimal, low, medium, high, xhigh or max.")
-@click.option("--name", metavar="NAME", help="A name for the session.")
-@click.option("--cwd", metavar="DIR", help="The workspace. [default: this folder]")
-@click.option("--append-system-prompt", metavar="TEXT", help="Text to add to the system prompt.")
-@click.option("--rule", "rules", metavar="TEXT", multiple=True, help="A standing rule; repeatable.")
-@click.option(
-    "--review",
-    type=click.Choice(["guard", "manual", "off"]),
-    help="The agent's refinements: judged by the guard (default), all held, or checked for form.",
-)
-@click.option(
-    "--cell-timeout", type=float, metavar="SECONDS", help="A cell's time limit. [default: 600]"
-)
-@click.option(
-    "--sandbox",
-    type=click.Choice(["auto", "on", "off"]),
-    help="Run cells in a sandbox: where there is one (default), or refuse to run, or never.",
-)
-@click.option("--sandbox-network", type=click.Choice(["on", "off"]), help="[default: on]")
-@click.option("--sandbox-write", metavar="DIR", multiple=True, help="Let cells write here too.")
-@click.option("--sandbox-read", metavar="DIR", multiple=True, help="Let cells see a hidden place.")
-@click.option("--env", metavar="NAME", multiple=True, help="Let cells have a secret variable.")
 @click.option(
     "--mode", type=click.Choice(["text"]), expose_value=False, help="The form of the output."
 )
+@run_flags
 def run(
     words: tuple[str, ...], to_the_end: bool, latest: bool, resume: str | None, **options: Any
 ) -> None:
@@ -70,7 +47,7 @@ def run(
     from .prompt_input import prompt_from
 
     aside, opened = Aside(), store()
-    prompt = prompt_from(words, aside.warn)
+    prompt, options["context_text"] = prompt_from(words, aside.warn)
     if latest:
         resume = latest_in(opened._home.index.current(), str(workspace_at(options["cwd"]))).id
     progress = Progress(aside)
@@ -114,4 +91,4 @@ def _print(result: "RunResult", *, is_command: bool) -> None:
     elif is_command and not result.error:
         out().say("The refiner found nothing to change.")
     if result.error:
-        raise RefoldError(result.error)
+        raise (BudgetError if result.status == "budget" else RefoldError)(result.error)

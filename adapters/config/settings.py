@@ -41,6 +41,7 @@ def overlaid(base: S, over: Section) -> S:
 class Retry(Section, frozen=True):
     max_retries: Annotated[int, msgspec.Meta(ge=0)] = 4
     base_delay_ms: Annotated[float, msgspec.Meta(ge=0, le=86_400_000)] = 1_000
+    primary_after_ms: Annotated[float, msgspec.Meta(ge=0, le=86_400_000)] = 600_000
 
 
 class Timeouts(Section, frozen=True):
@@ -61,6 +62,17 @@ class AutoRefine(Section, frozen=True):
 
 class HarnessSettings(Section, frozen=True):
     prompt_tokens: Annotated[int, msgspec.Meta(ge=200)] = 4_000
+
+
+class CompactionSettings(Section, frozen=True):
+    enabled: bool = True
+    reserve_tokens: Tokens | None = None
+    keep_recent_tokens: Annotated[int, msgspec.Meta(ge=0)] = 20_000
+
+
+class Subagents(Section, frozen=True):
+    max_live: Annotated[int, msgspec.Meta(gt=0, le=1_000)] = 16
+    max_model_calls: Annotated[int, msgspec.Meta(gt=0, le=1_000)] = 16
 
 
 class SandboxSettings(Section, frozen=True):
@@ -91,6 +103,9 @@ class Settings(StoreSetting, frozen=True):
     default_provider: str | None = None
     default_model: str | None = None
     default_thinking_level: Thinking | None = None
+    fallback_models: list[str] = []
+    compaction: CompactionSettings = CompactionSettings()
+    subagents: Subagents = Subagents()
     retry: Retry = Retry()
     timeouts: Timeouts = Timeouts()
     cache_retention: Literal["short", "long"] = "short"

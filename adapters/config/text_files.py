@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 from ...core.errors import UsageError
 
@@ -21,9 +22,17 @@ _MARKS = (
 def read_text(path: Path, limit: int, warn: Warn) -> str:
     try:
         with path.open("rb") as file:
-            return decode_text(file.read(limit + 1), str(path), limit, warn)
+            return decode_text(_at_most(file, limit + 1), str(path), limit, warn)
     except OSError as error:
         raise UsageError(f"can't read {path}: {error.strerror}") from None
+
+
+def _at_most(file: BinaryIO, size: int) -> bytes:
+    """In pieces, since one read would set aside all of `size` first."""
+    data = bytearray()
+    while piece := file.read(min(1 << 20, size - len(data))):
+        data += piece
+    return bytes(data)
 
 
 def decode_text(data: bytes, name: str, limit: int, warn: Warn) -> str:

@@ -1,4 +1,7 @@
-"""The host's end of a kernel's requests: one JSON line in, one out, on a connection each."""
+"""The host's end of a kernel's requests: one JSON line in, one out, on a connection each.
+
+Either line may be followed by bulk data. A cell that stops waiting closes its connection.
+"""
 
 import asyncio
 import json
@@ -6,21 +9,23 @@ import socket
 import struct
 import sys
 from contextlib import closing, suppress
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
-from ...core.ports import HostAnswer, OnHostCall
+from ...core.ports import GREETING, HostAnswer, OnHostCall
 from ...core.text import encodable
 from ...core.values import Value, deeper_than, map_strings
-from .inside.layout import MAX_REQUEST_BYTES, READY
+from .inside.layout import MAX_ATTACHED_BYTES, MAX_REQUEST_BYTES, READY
 
 _MAX_NESTING = 32
+_PIECE = 1 << 20
 
 
 class _Request(Value, frozen=True):
     method: str
     arguments: dict[str, Any]
+    attached: Annotated[int, msgspec.Meta(ge=0, le=MAX_ATTACHED_BYTES)] | None = None
 
 
 class HostChannel:
@@ -50,21 +55,41 @@ class HostChannel:
         task.add_done_callback(self._serving.discard)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(ConnectionError):
+        with closing(writer), suppress(ConnectionError, asyncio.IncompleteReadError):
             try:
                 request = _read_request(await reader.readline())
             except (ValueError, RecursionError) as error:
                 answer = HostAnswer(error=f"the host can't read this request: {error}")
             else:
-                answer = await self._answer(request, writer)
-            writer.write(msgspec.json.encode(answer))
+                answer = await self._answer(request, reader, writer)
+            line = msgspec.json.encode({"answer": answer.answer, "error": answer.error})
+            writer.write(line + b"\n")
+            for start in range(0, len(answer.attached), _PIECE):
+                writer.write(answer.attached[start : start + _PIECE])
+                await writer.drain()
             await writer.drain()
 
-    async def _answer(self, request: _Request, writer: asyncio.StreamWriter) -> HostAnswer:
+    async def _answer(
+        self, request: _Request, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> HostAnswer:
+        arguments, task = request.arguments, asyncio.current_task()
+        assert task is not None
         if request.method == READY and not self.ready.done():
-            self.ready.set_result(request.arguments | _peer(writer.get_extra_info("socket")))
-            return HostAnswer()
-        return await self._on_call(request.method, request.arguments)
+            self.ready.set_result(arguments | _peer(writer.get_extra_info("socket")))
+            return await self._on_call(GREETING, {})
+        if request.attached is not None:
+            arguments = arguments | {"attached": await reader.readexactly(request.attached)}
+
+        async def cancel_on_hang_up() -> None:
+            with suppress(ConnectionError):
+                await reader.read(1)
+            task.cancel()
+
+        watcher = asyncio.create_task(cancel_on_hang_up())
+        try:
+            return await self._on_call(request.method, arguments)
+        finally:
+            watcher.cancel()
 
 
 def _peer(connection: socket.socket) -> dict[str, int]:

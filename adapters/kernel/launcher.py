@@ -7,16 +7,19 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+
+import psutil
 
 from ..sandbox.enclosure import Enclosure
 from .inside.layout import MODULE
 from .output import Capture, Pipe
 
 MAX_STARTING = 4
-_STOP_SECONDS = 5
+STOP_SECONDS = 5
 
 
 class Launcher:
@@ -45,54 +48,77 @@ class Launcher:
         await asyncio.gather(*(server.stop() for server in self._servers))
 
 
-class ForkServer:
-    def __init__(self, stream: str, enclosure: Enclosure, *, warm: bool) -> None:
-        self.warm = warm
-        self.printed = Capture(limit=4_000)
-        self._used = False
-        self._orders, theirs = socket.socketpair()
+class Confined:
+    """A process of refold's own in the sandbox. It ends all below it once its socket is closed."""
+
+    def __init__(
+        self, stream: str, enclosure: Enclosure, job: str, printed: Capture, **variables: str
+    ) -> None:
+        self.printed = printed
+        self._socket, theirs = socket.socketpair()
         reading, writing = os.pipe()
-        self._output = Pipe(reading, self.printed)
+        self.output = Pipe(reading, printed)
         # -P keeps the workspace's own modules from shadowing the kernel's while it starts.
-        words = [sys.executable, "-P", "-m", str(MODULE), stream, "warm" if warm else "cold"]
+        words = [sys.executable, "-P", "-m", str(MODULE), stream, job]
         try:
             self._process = subprocess.Popen(
                 enclosure.command(words),
                 cwd=enclosure.workspace,
-                env=enclosure.environment,
+                env=enclosure.environment | variables,
                 stdin=theirs.fileno(),
                 stdout=writing,
                 stderr=writing,
                 start_new_session=True,
             )
         except BaseException:
-            self._orders.close()
-            self._output.close()
+            self._socket.close()
+            self.output.close()
             raise
         finally:
             theirs.close()
             os.close(writing)
 
-    @property
-    def ended(self) -> bool:
-        self._output.drain()
-        return self._output.closed.done()
-
-    def order(self, order: dict[str, Any], descriptors: Sequence[int]) -> None:
-        socket.send_fds(self._orders, [json.dumps(order).encode()], descriptors)
-
-    def note_ready(self) -> None:
-        self._used = True
-
-    async def stop(self) -> None:
+    async def end(self, patience: float) -> int:
+        """Returns its exit status."""
         try:
-            self._orders.close()
-            # One that has started no kernel may still be importing, and has nothing to clean up.
-            if self._used:
-                await asyncio.wait([self._output.closed], timeout=_STOP_SECONDS)
+            self._socket.close()
+            deadline = time.monotonic() + patience
+            if patience:
+                await asyncio.wait([self.output.closed], timeout=patience)
+            # Its output closes a moment before it has an exit status.
+            while time.monotonic() < deadline and not self._has_exited():  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
         finally:
             # It is not reaped yet, so its id still names our group and no other.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-            self._output.close()
+            self.output.close()
+        return self._process.returncode
+
+    def _has_exited(self) -> bool:
+        try:
+            return psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+
+class ForkServer(Confined):
+    def __init__(self, stream: str, enclosure: Enclosure, *, warm: bool) -> None:
+        super().__init__(stream, enclosure, "warm" if warm else "cold", Capture(limit=4_000))
+        self._used = False
+
+    @property
+    def ended(self) -> bool:
+        self.output.drain()
+        return self.output.closed.done()
+
+    def order(self, order: dict[str, Any], descriptors: Sequence[int]) -> None:
+        socket.send_fds(self._socket, [json.dumps(order).encode()], descriptors)
+
+    def note_ready(self) -> None:
+        self._used = True
+
+    async def stop(self) -> None:
+        # One that has started no kernel may still be importing, and has nothing to clean up.
+        await self.end(STOP_SECONDS if self._used else 0)

@@ -12,7 +12,7 @@ from .files import write_atomically
 from .log import EventLog
 
 # Raised whenever the projection changes, so that older caches are passed over.
-_REVISION = 3
+_REVISION = 4
 
 
 class _Checkpoint(Value, frozen=True):

@@ -1,6 +1,7 @@
 """Events and sessions, a line each or in full."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -13,7 +14,7 @@ from .screen import Line, Span, status, table
 
 _FAMILY_STYLES = {"model": "blue", "cell": "cyan", "refine": "yellow", "refinement": "yellow"}
 _TELLING_FIELDS = ("status", "outcome", "method", "summary", "reason", "error", "detail")
-_TEXT_FIELDS = ("instructions", "text", "code", "output")
+_TEXT_FIELDS = ("instructions", "text", "code", "output", "shape")
 
 
 def local_time(time: str, form: str = "%Y-%m-%d %H:%M") -> str:
@@ -40,11 +41,11 @@ def event_line(event: Event, width: int) -> Line:
     place = (session_of(event.stream) or event.stream.rpartition("/")[2])[:8]
     start = f"{f'#{event.position}':>6} {local_time(event.time, '%H:%M:%S')} {place:<8} "
     style = _FAMILY_STYLES.get(event.type.partition(".")[0], "")
-    gist = one_line(_gist(event), max(30, width - len(start) - 21))
-    return [Span(start, "dim"), Span(f"{event.type:<19} ", style), gist]
+    told = one_line(gist(event), max(30, width - len(start) - 21))
+    return [Span(start, "dim"), Span(f"{event.type:<19} ", style), told]
 
 
-def _gist(event: Event) -> str:
+def gist(event: Event) -> str:
     data = event.data
     match event.type, data:
         case "model.requested", {"model": {"provider": provider, "id": model}}:
@@ -61,6 +62,18 @@ def _gist(event: Event) -> str:
             return restore_gist(data)
         case "blobs.dropped" | "snapshots.approved", {"snapshots": list(snapshots)}:
             return counted(len(snapshots), "snapshot")
+        case "model.switched", {"model": model, "reason": reason}:
+            return f"to {model} ({reason})"
+        case "context.compacted", {"text": str(text)}:
+            return f"its start is now a summary of {counted(len(text), 'character')}"
+        case "agent.spawned", {"name": name, "task": task}:
+            return f"{name}: {task}"
+        case "gate.started" | "gate.finished", {"command": command}:
+            return f"`{command}` {data.get('status', '')}"
+        case "autonomy.set", {"autonomy": {"limits": dict(limits)}}:
+            return ", ".join(
+                f"{name} {most:,}" for name, most in limits.items() if most is not None
+            )
         case "source.read", {"line": line, "entry": entry}:
             kind = entry.get("customType") or entry.get("type") if isinstance(entry, dict) else ""
             return f"line {line} {kind or ''}"
@@ -111,12 +124,26 @@ def dollars(cost: float | None) -> str:
     return "-" if cost is None else f"${cost:.4f}"
 
 
+def _as_trees(sessions: list[Session]) -> Iterator[tuple[str, Session]]:
+    """Each after its parent, with the line that leads to it."""
+    known, below = {s.id for s in sessions}, defaultdict[str | None, list[Session]](list)
+    for session in sessions:
+        below[session.parent if session.parent in known else None].append(session)
+    waiting = [("", root) for root in reversed(below[None])]
+    while waiting:
+        branch, session = waiting.pop()
+        yield branch, session
+        trunk = branch.replace("├─", "│·").replace("└─", "··")
+        for at, child in enumerate(reversed(below[session.id])):
+            waiting.append((trunk + ("├─" if at else "└─"), child))
+
+
 def session_table(sessions: list[Session]) -> list[Line]:
     return table(
         ("ID", "NAME", "STATUS", "UPDATED", "MODEL", "TOKENS", "COST", "TASK"),
         (
             [
-                s.id[:8],
+                f"{branch}{s.id[:8]}",
                 s.name or "-",
                 Span(f"running on {s.host}", status("running").style)
                 if s.host
@@ -127,6 +154,6 @@ def session_table(sessions: list[Session]) -> list[Line]:
                 dollars(s.cost),
                 one_line(s.task, 40),
             ]
-            for s in sessions
+            for branch, s in _as_trees(sessions)
         ),
     )

@@ -1,9 +1,12 @@
 """What an agent is doing, on standard error, as it happens."""
 
+from typing import Any
+
 from ...core.harness import short_id
+from ...core.streams import session_of
 from ...core.text import counted, one_line
 from ...projections.views import Event
-from .events import dollars, reply_text, restore_gist
+from .events import dollars, gist, reply_text, restore_gist
 from .screen import Aside, Span, status
 
 _CODE_LINES = 12
@@ -14,6 +17,8 @@ class Progress:
     def __init__(self, screen: Aside) -> None:
         self.session: str | None = None
         self._screen = screen
+        self._stream = ""
+        self._names: dict[str, str] = {}
         self._streamed = ""
         self._model = ""
         self._summaries: dict[str, str] = {}
@@ -28,15 +33,21 @@ class Progress:
 
     def event(self, event: Event) -> None:
         say, data = self._screen.say, event.data
+        if event.type == "run.started" and not self._stream:
+            self._stream, self.session = event.stream, event.stream.rpartition("/")[2][:8]
+        if event.type == "model.replied":
+            self._count(data)
+        if (child := session_of(event.stream)) and self._stream not in ("", event.stream):
+            self._of_child(child, event)
+            return
         match event.type:
-            case "run.started":
-                self.session = event.stream.rpartition("/")[2][:8]
-                self._doing = "" if data["converse"] else "/refine "
-            case "model.requested":
+            case "model.requested" if data["purpose"] != "ask":
                 self._requested(f"{data['model']['provider']}/{data['model']['id']}")
             case "model.replied":
                 self._replied(event)
-            case "model.failed" if data["retry_in"] is not None and not data["abandoned"]:
+            case "model.switched" | "context.compacted" | "gate.finished" | "goal.changed":
+                say(Span(f"{event.type.replace('.', ' ')}: {one_line(gist(event), 300)}", "yellow"))
+            case "model.failed" if data["retry_in"] and not data["abandoned"]:
                 self._screen.warn(f"{data['error']}; trying again in {data['retry_in']:.1f} s")
             case "cell.started":
                 self._block(data["code"], _CODE_LINES, f"In [{data['cell']}] ", "cyan")
@@ -61,7 +72,7 @@ class Progress:
             case "refinement.applied" | "refinement.held" | "refinement.failed":
                 self._decided(event.type.partition(".")[2], data["refinement"], data.get("reason"))
             case "refine.requested" if data["trigger"] == "command":
-                self._asked_for = data["refinement"]
+                self._asked_for, self._doing = data["refinement"], "/refine "
             case "run.finished" if data["status"] == "interrupted":
                 self.finish("interrupted")
 
@@ -87,11 +98,25 @@ class Progress:
         self._model, self._streamed = model, ""
         self._screen.passing("waiting for the model")
 
-    def _replied(self, event: Event) -> None:
-        data, usage = event.data, event.data["usage"]
+    def _of_child(self, child: str, event: Event) -> None:
+        """A line as it starts and ends. `refold log` has the rest."""
+        if "setup" in event.data:
+            self._names[child] = event.data["setup"]["name"]
+        label = Span(f"subagent {self._names.get(child, child[:8])} ", "dim")
+        if event.type == "run.started":
+            self._screen.say(label, status("running"))
+        elif event.type == "run.finished":
+            why = one_line(event.data["error"] or "", 200)
+            self._screen.say(label, status(event.data["status"]), f"  {why}".rstrip())
+
+    def _count(self, data: dict[str, Any]) -> None:
+        usage = data["usage"]
         self._tokens += usage["input"] + usage["cache_write"] + usage["output"]
         if data["cost"] is not None:
             self._cost = (self._cost or 0) + data["cost"]
+
+    def _replied(self, event: Event) -> None:
+        data = event.data
         self._screen.passing("")
         # A reply without a call is the answer, and that goes to standard output.
         if any(part["type"] == "tool_call" for part in data["parts"]) and reply_text(data).strip():

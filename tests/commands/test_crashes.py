@@ -124,7 +124,7 @@ def test_an_interrupt_keeps_the_output_and_can_be_resumed(cli, script, store, wo
     assert cli("-p", "-c").out == "resumed\n"
     [told] = results(model.requests[1])
     assert told.startswith("so far\n")
-    assert "Interrupted by the user" in told
+    assert "Interrupted, as the run was stopped" in told
 
 
 def test_a_second_process_on_a_live_session_is_refused(cli, script, work):

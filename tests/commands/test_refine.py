@@ -135,6 +135,7 @@ def test_a_trajectory_longer_than_the_window_is_read_in_parts(store, script, hom
 
     model = script(lambda request: "ok", refine=refiner)
     configure(home, model, model_keys={"contextWindow": 4_000})
+    (home / "settings.json").write_text('{"compaction": {"enabled": false}}')
     session = store.run("ALPHA").session
     for prompt in ["filler " * 200] * 12 + ["OMEGA"]:
         store.run(prompt, resume=session)

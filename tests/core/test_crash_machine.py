@@ -22,15 +22,14 @@ import refold
 from refold.adapters.providers.apis import APIS, body_of
 from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.world import SystemWorld
-from refold.core import events, session
-from refold.core.agent import Agent, Policy, Ports
+from refold.core import events
 from refold.core.calls import RetryPolicy
-from refold.core.disk_changes import DiskChanges
 from refold.core.journal import Writer
 from refold.core.messages import Failure, ModelChoice, Reply, Text, ToolCall, calls_of
 from refold.core.ports import CellResult, Restored, Wire
 from refold.core.secrets import Secrets
 from refold.core.slash import Refine, Say
+from refold.core.tree import Policy, Ports, Tree
 from refold.core.workbench import Workbench
 
 CALLS = st.lists(
@@ -63,6 +62,12 @@ class ListedModel:
 
     def __init__(self):
         self.replies, self.calls = [], 0
+
+    def get(self, name, thinking):
+        return self
+
+    def guard(self):
+        return None
 
     def encode(self, choice, request):
         assert_calls_are_answered(request.messages)
@@ -179,18 +184,15 @@ class CrashingSession(RuleBasedStateMachine):
     def run(self, prompt, replies, crash_after):
         self.model.replies, self.log.events_left = list(replies), crash_after
         bench = self.bench()
-        disk = DiskChanges(bench, EmptyDisk())
-        ports = Ports(
-            self.model, self.model, CountingKernel(self.ran, self.log.put_blob), disk, print
-        )
-        agent = Agent(bench, ports, Policy(RetryPolicy(2, 0)))
+        kernel = CountingKernel(self.ran, self.log.put_blob)
+        ports = Ports(self.model, lambda: kernel, EmptyDisk(), None, lambda *_: print, "test")
         try:
-            bench.do(session.Recover())
-            agent.begin(prompt)
-            asyncio.run(agent.run())
+            tree = Tree(bench, ports, Policy(RetryPolicy(2, 0)))
+            tree.top.begin(prompt)
+            asyncio.run(tree.run())
         except CrashError:
             return
-        assert session.due(bench.state) is None
+        assert not bench.state.run.open
         assert self.bench().state == bench.state
 
     @rule()

@@ -19,6 +19,7 @@ sys.modules["debugpy"] = None  # type: ignore[assignment]
 from ipykernel.kernelapp import IPKernelApp  # noqa: E402
 from traitlets.config import Config  # noqa: E402
 
+from .context import Context  # noqa: E402
 from .host import Host  # noqa: E402
 from .images import ShowFigures  # noqa: E402
 from .kernel import Kernel  # noqa: E402
@@ -60,7 +61,8 @@ def serve(order: dict[str, Any], handover: socket.socket) -> None:
     # From here on, exit handlers are the cells' own, and garbage is too.
     atexit._clear()
     gc.freeze()
-    host.call(READY, python=platform.python_version(), pid=os.getpid())
+    greeting = {"python": platform.python_version(), "pid": os.getpid()}
+    app.kernel.namespace.set_context(Context(*host.fetch(READY, **greeting)))
     app.start()
 
 

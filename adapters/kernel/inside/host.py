@@ -1,12 +1,13 @@
 """Requests from a cell to the host. Each has its own connection, so threads and forks are safe."""
 
+import asyncio
 import json
 import os
 import socket
 from pathlib import Path
 from typing import Any
 
-from .layout import HOST_SOCKET, MAX_REQUEST_BYTES
+from .layout import HOST_SOCKET, MAX_ATTACHED_BYTES, MAX_REQUEST_BYTES
 
 
 class HostError(ValueError):
@@ -16,25 +17,59 @@ class HostError(ValueError):
         return [f"HostError: {self}"]
 
 
+def _request(method: str, arguments: dict[str, Any], attached: bytes | None) -> bytes:
+    size = None if attached is None else len(attached)
+    line = {"method": method, "arguments": arguments, "attached": size}
+    request = json.dumps(line, allow_nan=False).encode()
+    if len(request) >= MAX_REQUEST_BYTES:
+        raise HostError(f"{method}: the request is over {MAX_REQUEST_BYTES:,} bytes")
+    if size and size > MAX_ATTACHED_BYTES:
+        raise HostError(f"{method}: the value is over {MAX_ATTACHED_BYTES:,} bytes")
+    return request + b"\n"
+
+
+def _answer_in(line: bytes) -> Any:
+    if not line:
+        raise HostError("the run was stopped before this had an answer")
+    reply = json.loads(line)
+    if reply["error"] is not None:
+        raise HostError(reply["error"])
+    return reply["answer"]
+
+
 class Host:
     def __init__(self, folder: Path, handover: socket.socket) -> None:
         self._address = str(folder / HOST_SOCKET)
         self._handover = handover
 
     def call(self, method: str, **arguments: Any) -> Any:
-        request = json.dumps({"method": method, "arguments": arguments}, allow_nan=False).encode()
-        if len(request) >= MAX_REQUEST_BYTES:
-            raise HostError(f"{method}: the request is over {MAX_REQUEST_BYTES:,} bytes")
+        return self.fetch(method, **arguments)[0]
+
+    def fetch(self, method: str, **arguments: Any) -> tuple[Any, bytes]:
+        """The answer, and the bulk data that follows it."""
+        request = _request(method, arguments, None)
         with socket.socket(socket.AF_UNIX) as connection:
             # A cell may have set a default timeout for its own sockets.
             connection.settimeout(None)
             connection.connect(self._address)
-            connection.sendall(request + b"\n")
+            connection.sendall(request)
             with connection.makefile("rb") as stream:
-                reply = json.load(stream)
-        if reply["error"] is not None:
-            raise HostError(reply["error"])
-        return reply["answer"]
+                return _answer_in(stream.readline()), stream.read()
+
+    async def wait_for(self, method: str, attached: bytes | None = None, **arguments: Any) -> Any:
+        """`call`, while other tasks go on. Cancelling it calls the request off."""
+        request, loop = _request(method, arguments, attached), asyncio.get_running_loop()
+        with socket.socket(socket.AF_UNIX) as connection:
+            # Blocking, since a full backlog would otherwise look like a connection.
+            connection.settimeout(None)
+            connection.connect(self._address)
+            connection.setblocking(False)
+            for data in filter(None, (request, attached)):
+                await loop.sock_sendall(connection, data)
+            reply = bytearray()
+            while data := await loop.sock_recv(connection, 1 << 16):
+                reply += data
+        return _answer_in(bytes(reply))
 
     def hand_over(self, purpose: str, descriptor: int) -> None:
         """Give the host a descriptor. It gets there even if this process dies first."""

@@ -38,8 +38,8 @@ class Kernel(IPythonKernel):
         self._skills = Skills(host, lambda: self.shell.user_ns)
         sys.meta_path.append(self._skills)
         names = ready_names(host, self._skills)
-        self._namespace = Namespace(self.shell, names, host=host, skills=self._skills)
-        self._saver = Saver(host, self._namespace)
+        self.namespace = Namespace(self.shell, names, host=host, skills=self._skills)
+        self._saver = Saver(host, self.namespace)
         self._earlier = EarlierProcesses(folder)
 
     def pre_handler_hook(self) -> None:
@@ -71,12 +71,12 @@ class Kernel(IPythonKernel):
         self._earlier.note()
 
     async def _carry_out(self, asked: dict[str, Any], code: str) -> dict[str, Any]:
-        self._namespace.provide_names()
+        self.namespace.provide_names()
         self._skills.before_cell(asked["skills"])
         if asked.get("restore"):
             with self._skills.unnoticed():
-                return {"status": "ok", **restore(self._host, self._namespace)}
-        before, succeeded, pid = self._namespace.identities(), False, os.getpid()
+                return {"status": "ok", **restore(self._host, self.namespace)}
+        before, succeeded, pid = self.namespace.identities(), False, os.getpid()
         try:
             self._cell = asyncio.current_task()
             succeeded = await self._run(asked["cell"], code)
@@ -88,8 +88,8 @@ class Kernel(IPythonKernel):
             # A fork that the cell made ends with it, or it would reply and save in our place.
             self._streams.mend()
             os._exit(0 if succeeded else 1)
-        self._namespace.note_imports(code)
-        after = self._namespace.identities()
+        self.namespace.note_imports(code)
+        after = self.namespace.identities()
         return {
             "status": "ok" if succeeded else "error",
             "bound": [name for name, identity in after.items() if before.get(name) != identity],

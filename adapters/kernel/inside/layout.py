@@ -4,7 +4,10 @@ MODULE = __package__
 CONNECTION_FILE = "kernel.json"
 HOST_SOCKET = "host"
 READY = "kernel.ready"
-MAX_REQUEST_BYTES = 2_000_000
+MAX_REQUEST_BYTES = 8_000_000
+MAX_ATTACHED_BYTES = 1_000_000_000
+# Holds the command of a process that is started to run one.
+COMMAND_VARIABLE = "REFOLD_COMMAND"
 
 # What the host tells a supervisor, and the line that says an interrupt was carried out.
 INTERRUPT = b"i"

@@ -1,27 +1,51 @@
 """The names that are ready in every kernel. Their docstrings are written for the model."""
 
+from typing import Any
+
+from .agents import AgentMessage, AgentObserve, Rlm
 from .editing import edit
 from .harness import Harness
+from .history import History, Item
 from .host import Host
 from .skills import Skills
 
 
-class Rlm:
-    """Your own machinery. `rlm.harness` holds what you have learned: help(rlm.harness)."""
-
-    def __init__(self, host: Host, skills: Skills) -> None:
-        self.harness = Harness(host, skills.refresh)
-
-
-class History:
-    """This session's past, as data."""
+class Compact:
+    """Replaces the start of this conversation with a summary. Variables stay, as does `history`."""
 
     def __init__(self, host: Host) -> None:
         self._host = host
 
-    def output(self, cell: int) -> str:
-        """All that cell number `cell` printed, where you were shown only its head and tail."""
-        return str(self._host.call("history.output", cell=cell))
+    async def run(self, instructions: str | None = None) -> Item:
+        """Returns at once, and compacts before your next turn. `instructions` says what to keep."""
+        return Item(self._host.call("compact.run", instructions=instructions))
+
+    async def status(self) -> Item:
+        """The estimated .tokens in view, the .context_window, and where it .compacts_at."""
+        return Item(self._host.call("compact.status"))
+
+
+class Goal:
+    """The objective that the user set. You are sent back to it until you complete it."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    async def get(self) -> Item | None:
+        """Its .objective, .status, .token_budget and .tokens_used, or None if there is no goal."""
+        return self._call("goal.get")
+
+    async def complete(self) -> Item | None:
+        """Call it only once you have checked that all of the objective is met."""
+        return self._call("goal.complete")
+
+    async def pause(self, reason: str = "") -> Item | None:
+        """Say what you need from the user, and then end your reply."""
+        return self._call("goal.pause", note=reason)
+
+    def _call(self, method: str, **arguments: Any) -> Item | None:
+        found = self._host.call(method, **arguments)
+        return None if found is None else Item(found)
 
 
 class Refine:
@@ -41,7 +65,11 @@ class Refine:
 
 def ready_names(host: Host, skills: Skills) -> dict[str, object]:
     return {
-        "rlm": Rlm(host, skills),
+        "rlm": Rlm(host, Harness(host, skills.refresh)),
+        "agent_message": AgentMessage(host),
+        "agent_observe": AgentObserve(host),
+        "compact": Compact(host),
+        "goal": Goal(host),
         "history": History(host),
         "refine": Refine(host),
         "edit": edit,

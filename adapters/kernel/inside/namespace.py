@@ -7,6 +7,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from .context import Context
+
 _DOTTED_NAME = re.compile(r"\b\w+(?:\.\w+)+")
 
 
@@ -20,12 +22,17 @@ class Namespace:
         self._environment = dict(os.environ)
         self._path = list(sys.path)
         self._submodules: set[str] = set()
+        self._context = Context(None, b"")
 
     @property
     def globals(self) -> dict[str, Any]:
         return self._shell.user_ns  # type: ignore[no-any-return]
 
+    def set_context(self, context: Context) -> None:
+        self._context = context
+
     def provide_names(self) -> None:
+        self.globals.setdefault("context", self._context.value)
         for name in self._names.keys() - self.globals.keys():
             self._shell.push({name: self._names[name]}, interactive=False)
 
@@ -36,6 +43,7 @@ class Namespace:
             for name, value in list(self.globals.items())
             if isinstance(name, str) and not (name.startswith("__") and name.endswith("__"))
             if name not in hidden or hidden[name] is not value
+            if name != "context" or not self._context.is_as_given(value)
         }
 
     def identities(self) -> dict[str, int]:
@@ -66,6 +74,8 @@ class Namespace:
                 if entry not in self._path
             ],
             "submodules": sorted(self._submodules),
+            "context": not self._context.is_as_given(self.globals.get("context"))
+            and self._context.id,
         }
         return {name: value for name, value in found.items() if value}
 
@@ -88,6 +98,12 @@ class Namespace:
             with suppress(Exception):
                 import_module(name)
         return lost
+
+    def take(self, variables: dict[str, Any], surroundings: dict[str, Any]) -> None:
+        """What a cell made of an earlier context must not hide one that was given since."""
+        if surroundings.get("context") != self._context.id:
+            variables.pop("context", None)
+        self.globals.update(variables)
 
     def _relative(self, path: str) -> str:
         inside = f"{path}/".startswith(f"{self._workspace}/")

@@ -31,7 +31,7 @@ def restore(host: Host, namespace: Namespace) -> dict[str, Any]:
                 variables = None
         if variables is None:
             variables = _salvage(host, namespace, lost)
-    namespace.globals.update(variables)
+    namespace.take(variables, header)
     return {"names": list(variables), "lost": lost}
 
 

@@ -1,0 +1,204 @@
+"""Wires one tree: its lock, its set-up, its models, its sandbox and its kernels."""
+
+import platform
+from collections.abc import Callable
+from contextlib import AsyncExitStack, ExitStack
+from datetime import datetime, timedelta
+from functools import partial
+
+from ...core import loose_ends, orders, slash
+from ...core.calls import RetryPolicy
+from ...core.cells import MAX_CELL_SECONDS
+from ...core.compaction import CompactionPolicy
+from ...core.errors import UsageError
+from ...core.events import (
+    Autonomy,
+    AutonomySet,
+    CellFinished,
+    CellStarted,
+    SessionConfigured,
+    SessionStarted,
+    Setup,
+    tags_of,
+)
+from ...core.journal import Writer
+from ...core.messages import Purpose
+from ...core.model_steps import check_priced
+from ...core.ports import OnDelta
+from ...core.records import Record
+from ...core.slash import Order, SetGoal
+from ...core.tree import Policy, Ports, Tree
+from ...core.workbench import Workbench
+from ...projections.sessions import SessionRow
+from ..config import context_files
+from ..config.settings import Settings
+from ..diagnostics import Diagnostics
+from ..kernel.gates import run_gate
+from ..kernel.ipython import IPythonKernel
+from ..kernel.launcher import Launcher
+from ..providers.credentials import environment_without_keys
+from ..sandbox.enclosure import Enclosure
+from ..sandbox.places import temp_root
+from ..skills.disk import WorkspaceDisk
+from ..world import timestamp
+from .home import Home
+from .limits import autonomy_for
+from .models import ConnectedModels
+from .options import RunOptions
+from .resuming import end_of
+from .setup import adopted, catalog_for, check_name, check_options, setup_for
+
+# How long after its start a cell that never finished may have been writing files.
+_LONGEST_CELL = timedelta(seconds=MAX_CELL_SECONDS)
+
+DeltasOf = Callable[[str, Purpose], OnDelta]
+
+
+class Opening:
+    """Making one takes a resumed session's lock and reads it. `tree` does the rest.
+
+    What it opens is closed with `stack`.
+    """
+
+    def __init__(
+        self,
+        stack: AsyncExitStack,
+        home: Home,
+        resumed: SessionRow | None,
+        options: RunOptions,
+        on_commit: Callable[[Record], None],
+    ) -> None:
+        check_options(options)
+        self._stack, self._home, self._options = stack, home, options
+        self._catalog = catalog_for(home, options)
+        self._secrets = home.secrets(self._catalog.models)
+        self._diagnostics = Diagnostics(self._secrets)
+
+        def committed(record: Record) -> None:
+            self._diagnostics.note(
+                "log.appended", position=record.position, type=record.header.type
+            )
+            on_commit(record)
+
+        self._writer = Writer(home.log, home.world, self._secrets, committed)
+        # An imported session is read-only, so it goes on in a new one that refers to it.
+        self._origin = end_of(home, resumed) if resumed and home.is_imported(resumed) else None
+        self.session = resumed.id if resumed and not self._origin else home.world.new_id()[:16]
+        self._root = resumed.root if resumed else self.session
+        self.resumed = self._locked_bench() if resumed else None
+
+    def tree(self, order: Order | None, deltas_of: DeltasOf, *, begin: bool = True) -> Tree:
+        """Records the set-up, and with `begin` opens a run for `order`.
+
+        All that can be wrong with the set-up shows before anything is recorded.
+        """
+        home, options, catalog = self._home, self._options, self._catalog
+        kept = self.resumed.state.setup if self.resumed else None
+        if kept and self._origin:
+            kept = adopted(home, catalog, options, kept)
+        setup, autonomy = setup_for(home, catalog, options, kept), self._autonomy(order)
+        models = self._models(setup, autonomy)
+        paths = [str(path) for path in options.get("context", ())]
+        context = context_files.read_context(paths, options.get("context_text"), home.warn)
+
+        home.log.create(home.world)
+        environment = environment_without_keys(catalog.models, self._secrets)
+        temp = temp_root(home.log.store_id) / self._root
+        enclosure = Enclosure(home.path, temp, setup, environment, home.warn)
+        self._stack.callback(enclosure.close)
+        disk = WorkspaceDisk(home.path, enclosure, home.log.put_blob, self._secrets, home.warn)
+        bench = self.resumed or self._locked_bench()
+        launcher = Launcher(bench.session.stream, enclosure)
+        self._stack.push_async_callback(launcher.close)
+        ports = Ports(
+            models=models,
+            new_kernel=partial(
+                IPythonKernel, launcher, home.log.blobs, self._secrets, self._diagnostics
+            ),
+            disk=disk,
+            run_gate=partial(run_gate, bench.session.stream, enclosure, self._secrets),
+            deltas_of=deltas_of,
+            platform=f"{platform.system()}, Python {platform.python_version()}",
+        )
+        with ExitStack() as naming:
+            if setup.name is not None and setup.name != (kept and kept.name):
+                naming.enter_context(home.locks.naming())
+                check_name(home, setup.name)
+            if self._origin or not self.resumed:
+                bench.stage(SessionStarted(self.session, self._root, setup, continues=self._origin))
+                bench.stage(*loose_ends.of_imported(bench.state.kernel))
+            # It settles what a crash left open, by the times of the events so far.
+            tree = Tree(bench, ports, _policy(catalog.settings))
+            self._stack.push_async_callback(tree.close)
+            if self._secrets.recordable(setup) != bench.state.setup:
+                bench.stage(SessionConfigured(setup))
+            if self._secrets.recordable(autonomy) != tree.autonomy:
+                bench.stage(AutonomySet(autonomy))
+            if context is not None:
+                bench.stage(context_files.stored(context, self._secrets, home.log.put_blob))
+            if begin:
+                self._begin(tree, order)
+            tree.top.disk.before_run(lambda: _doubt_until(home))
+            # The name is taken once it is in the log.
+            tree.commit()
+        return tree
+
+    def _begin(self, tree: Tree, order: Order | None) -> None:
+        tree.top.begin(order)
+        if order is None:
+            orders.resume_goal(tree.top.bench)
+        if (goal := self._options.get("goal")) and not isinstance(order, SetGoal):
+            orders.set_goal(tree.top.bench, SetGoal(goal))
+
+    def _locked_bench(self) -> Workbench:
+        self._stack.enter_context(self._home.locks.hold(self._root))
+        return Workbench(self._writer, self.session, self._origin)
+
+    def _autonomy(self, order: Order | None) -> Autonomy:
+        """Limits last until their task is done and a person gives the next."""
+        options, kept = self._options, Autonomy()
+        state = self.resumed.state if self.resumed and not self._origin else None
+        if state and (state.unfinished or order is None or not slash.converses(order)):
+            kept = state.oversight.autonomy
+        has_goal = options.get("goal") or isinstance(order, SetGoal)
+        if options.get("goal_token_budget") and not (
+            has_goal or (state and state.oversight.goal_is_open)
+        ):
+            raise UsageError("--goal-token-budget needs a goal; add --goal TEXT")
+        return autonomy_for(options, kept, self._home.world.new_id)
+
+    def _models(self, setup: Setup, autonomy: Autonomy) -> ConnectedModels:
+        models = ConnectedModels(
+            self._catalog, self._secrets, self._diagnostics, self._home.log.get_blob
+        )
+        self._stack.push_async_callback(models.close)
+        named = (models.get(name, setup.thinking) for name in (setup.model, *setup.fallbacks))
+        for model in filter(None, (*named, models.guard())):
+            check_priced(model, autonomy)
+        return models
+
+
+def _policy(settings: Settings) -> Policy:
+    retry, compaction = settings.retry, settings.compaction
+    return Policy(
+        retry=RetryPolicy(
+            retry.max_retries, retry.base_delay_ms / 1000, retry.primary_after_ms / 1000
+        ),
+        compaction=CompactionPolicy(
+            compaction.enabled, compaction.reserve_tokens, compaction.keep_recent_tokens
+        ),
+        harness_tokens=settings.harness.prompt_tokens,
+        refine_every=settings.auto_refine.turn_interval if settings.auto_refine.enabled else None,
+        max_live_children=settings.subagents.max_live,
+        max_model_calls=settings.subagents.max_model_calls,
+    )
+
+
+def _doubt_until(home: Home) -> str | None:
+    """Until when a change on disk may be the work of a cell that is running, or was killed."""
+    starts = []
+    for row in home.index.current().values():
+        if row.status == "running" and not home.is_imported(row):
+            cells = [*home.log.read(row.stream, types=tags_of(CellStarted, CellFinished))]
+            starts += [r.header.time for r in cells[-1:] if isinstance(r.fact, CellStarted)]
+    return timestamp(datetime.fromisoformat(max(starts)) + _LONGEST_CELL) if starts else None

@@ -1,0 +1,35 @@
+"""Runs a gate as cells are run, in the sandbox, since it runs code that the agent wrote."""
+
+import asyncio
+import time
+
+from ...core.events import GateFinished
+from ...core.secrets import Secrets
+from ...core.text import head_and_tail
+from ..sandbox.enclosure import Enclosure
+from ..sandbox.hints import hints
+from .inside.layout import COMMAND_VARIABLE
+from .launcher import STOP_SECONDS, Confined
+from .output import Capture
+
+MAX_OUTPUT = 16_000
+
+
+async def run_gate(
+    stream: str, enclosure: Enclosure, secrets: Secrets, command: str, seconds: float
+) -> GateFinished:
+    began, printed = time.monotonic(), Capture(limit=1 << 20)
+    try:
+        process = Confined(stream, enclosure, "command", printed, **{COMMAND_VARIABLE: command})
+    except (OSError, ValueError) as error:
+        return GateFinished(command, "failed", 127, f"it can't be started: {error}")
+    try:
+        ended, _ = await asyncio.wait([process.output.closed], timeout=seconds)
+    finally:
+        status = await process.end(STOP_SECONDS)
+    output = secrets.redact(printed.take())
+    output = head_and_tail(output, MAX_OUTPUT) + hints(enclosure, command, output)
+    took = round(time.monotonic() - began, 3)
+    if not ended:
+        return GateFinished(command, "timeout", None, output, took)
+    return GateFinished(command, "failed" if status else "passed", status, output, took)

@@ -1,0 +1,28 @@
+"""Runs one shell command, and ends all that it started when it ends, or when the host goes.
+
+Standard input is a socket to the host, which the OS closes however the host ends.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+from typing import NoReturn
+
+from . import processes
+from .layout import COMMAND_VARIABLE
+
+
+def run_command() -> NoReturn:
+    processes.adopt_orphans()
+    words = ["bash", "-c", os.environ.pop(COMMAND_VARIABLE)]
+    shell = subprocess.Popen(words, stdin=subprocess.DEVNULL, process_group=0)
+
+    def end_with_host() -> None:
+        os.read(0, 1)
+        shell.send_signal(signal.SIGKILL)
+
+    threading.Thread(target=end_with_host, daemon=True).start()
+    status = shell.wait()
+    processes.end_descendants()
+    os._exit(status if status >= 0 else 128 - status)

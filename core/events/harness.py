@@ -1,0 +1,118 @@
+"""Refinements, and the work of the refiner and the guard on them."""
+
+from typing import Literal
+
+from ..entries import Change, Scope
+from ..values import Value
+from .base import Fact
+
+# /refine, in the session's stream
+
+
+class RefineRequested(Fact, frozen=True, tag="refine.requested"):
+    actor = "user"
+    refinement: str
+    scope: Scope
+    instructions: str | None
+    trigger: Literal["command", "cell", "auto"] = "command"
+    why: str = ""
+
+
+class RefineStarted(Fact, frozen=True, tag="refine.started"):
+    """Fixes the harness that the refiner works from. Its trajectory ends before this event."""
+
+    refinement: str
+    harness_version: int
+    harness_digest: str
+
+
+class RefineFinished(Fact, frozen=True, tag="refine.finished"):
+    refinement: str
+    outcome: Literal["proposed", "unchanged", "cancelled"]
+    detail: str = ""
+
+
+# The guard's model, in the session's stream
+
+
+class GuardRequested(Fact, frozen=True, tag="guard.requested"):
+    refinement: str
+
+
+class GuardStarted(Fact, frozen=True, tag="guard.started"):
+    """Follows the prompts, one for each part of the standing rules, that must all pass."""
+
+    refinement: str
+
+
+class GuardFinished(Fact, frozen=True, tag="guard.finished"):
+    refinement: str
+
+
+# The harness stream
+
+
+class SkillFolder(Value, frozen=True):
+    path: str
+    # Of the folder's content; None once it is gone.
+    digest: str | None
+
+
+class RefinementProposed(Fact, frozen=True, tag="refinement.proposed"):
+    refinement: str
+    scope: Scope
+    summary: str
+    changes: tuple[Change, ...]
+    rationale: str = ""
+    expected_outcome: str = ""
+    # Where it was made.
+    session: str | None = None
+    project: str | None = None
+    # The refinements that it rolls back.
+    reverts: tuple[str, ...] = ()
+    promotes: str | None = None
+    # The skill folder that it records.
+    folder: SkillFolder | None = None
+
+    def blobs(self) -> tuple[str, ...]:
+        entries = (entry for c in self.changes for entry in (c.before, c.after) if entry)
+        return tuple(sorted({blob for entry in entries for blob in (entry.files or {}).values()}))
+
+
+class Check(Value, frozen=True):
+    name: str
+    passed: bool
+    detail: str = ""
+    # For the guard's model: what it answered, if it did, and the rule that it holds to be broken.
+    verdict: Literal["pass", "hold"] | None = None
+    rule: str | None = None
+
+
+class RefinementChecked(Fact, frozen=True, tag="refinement.checked"):
+    refinement: str
+    checks: tuple[Check, ...]
+
+
+class RefinementApplied(Fact, frozen=True, tag="refinement.applied"):
+    refinement: str
+
+
+class RefinementFailed(Fact, frozen=True, tag="refinement.failed"):
+    refinement: str
+    reason: str
+
+
+class RefinementHeld(Fact, frozen=True, tag="refinement.held"):
+    refinement: str
+    reason: str
+
+
+class RefinementRejected(Fact, frozen=True, tag="refinement.rejected"):
+    refinement: str
+    reason: str
+
+
+class RefinementReviewed(Fact, frozen=True, tag="refinement.reviewed"):
+    """A person looked at an applied refinement, and let it stand."""
+
+    refinement: str

@@ -1,0 +1,161 @@
+"""What a model is shown, and the calls to it."""
+
+from typing import Literal
+
+from ..entries import Kind, Level
+from ..messages import FailureKind, ModelChoice, Part, Purpose, StopReason, Tool, Usage
+from ..values import SparseValue, Value
+from .base import Fact
+from .tree import Relation
+
+
+class EntryVersion(Value, frozen=True):
+    scope: Level
+    kind: Kind
+    id: str
+    version: int
+    refinement: str
+
+
+class Segment(SparseValue, frozen=True):
+    """Text written for the model, with where it came from."""
+
+    source: str
+    text: str
+    path: str | None = None
+    entry: EntryVersion | None = None
+
+
+class SystemRendered(Fact, frozen=True, tag="system.rendered"):
+    segments: tuple[Segment, ...]
+    tools: tuple[Tool, ...]
+
+
+class HarnessRendered(Fact, frozen=True, tag="harness.rendered"):
+    """Replaces the system prompt's harness block, and takes every earlier update out of view."""
+
+    segments: tuple[Segment, ...]
+    # The version of the harness stream that was read, and the digest of the entries in scope.
+    harness_version: int
+    harness_digest: str
+
+
+class HarnessUpdated(Fact, frozen=True, tag="harness.updated"):
+    """Adds a message with the entries that changed, so the request's prefix stays as it was."""
+
+    segments: tuple[Segment, ...]
+    harness_version: int
+    harness_digest: str
+
+
+class MessageReceived(Fact, frozen=True, tag="message.received"):
+    actor = "user"
+    text: str
+    # The message.sent event, if it came by the inbox.
+    message: str | None = None
+    relation: Relation = "user"
+
+
+class NoticeGiven(Fact, frozen=True, tag="notice.given"):
+    topic: str
+    text: str
+    # It sends the agent back to work after an answer.
+    needs_reply: bool = False
+
+
+class CompactRequested(Fact, frozen=True, tag="compact.requested"):
+    trigger: Literal["command", "cell", "window", "overflow"]
+    instructions: str | None = None
+
+
+class ContextCompacted(Fact, frozen=True, tag="context.compacted"):
+    """Puts `text` in the place of every message before the event `kept_from`, or of all."""
+
+    text: str
+    kept_from: str | None
+
+
+class HistoryHidden(Fact, frozen=True, tag="history.hidden"):
+    """Puts `text` in the place of what each of these events showed."""
+
+    actor = "cell"
+    events: tuple[str, ...]
+    text: str
+
+
+class PromptRendered(Fact, frozen=True, tag="prompt.rendered"):
+    """The whole input of a model call outside the conversation."""
+
+    purpose: Purpose
+    system: str
+    text: str
+    # The event id that each [#123] in the text stood for.
+    labels: dict[int, str] = {}
+    # The refinement that the call serves.
+    refinement: str | None = None
+    # The entries that the text shows.
+    entries: tuple[EntryVersion, ...] = ()
+    # The last event that the text covers, if it is one part of a trajectory and more follow.
+    read_to: str | None = None
+    # Where they are not the session's.
+    model: str | None = None
+    max_tokens: int | None = None
+
+
+class Reservation(Value, frozen=True):
+    """The most that one attempt is expected to take from a budget."""
+
+    budget: str
+    input: int
+    output: int
+    cost: float
+
+
+class ModelRequested(Fact, frozen=True, tag="model.requested"):
+    purpose: Purpose
+    # The prompt.rendered event; None for a turn, whose input is the conversation.
+    prompt: str | None
+    model: ModelChoice
+    # The last harness.rendered or harness.updated event, which fixes the entry versions in view.
+    harness_view: str | None
+    request_digest: str
+    encoder: str
+    wire_digest: str
+    reserved: Reservation | None = None
+
+
+class ModelReplied(Fact, frozen=True, tag="model.replied"):
+    actor = "model"
+    purpose: Purpose
+    prompt: str | None
+    author: str
+    parts: tuple[Part, ...]
+    stop: StopReason
+    usage: Usage
+    cost: float | None
+
+
+class ModelFailed(Fact, frozen=True, tag="model.failed"):
+    purpose: Purpose
+    prompt: str | None
+    error: str
+    status: int | None = None
+    # Seconds until the next attempt; None when there won't be one.
+    retry_in: float | None = None
+    # The host stopped waiting, so the provider's outcome is unknown.
+    abandoned: bool = False
+    kind: FailureKind | None = None
+    # Of a reply that was complete, and of no use.
+    usage: Usage = Usage()
+    cost: float | None = None
+
+
+class ModelSwitched(Fact, frozen=True, tag="model.switched"):
+    """Calls go to `model` from here on: a fallback, or the session's own again."""
+
+    model: str
+    reason: str
+    # Whether the one before it failed. If not, it was time to try the session's own again.
+    failed: bool
+    # Seconds until the session's own model is tried again; None if this is it.
+    return_in: float | None = None

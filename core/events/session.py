@@ -1,0 +1,88 @@
+"""A session and its runs."""
+
+from typing import Literal
+
+from ..entries import Scope
+from ..values import Value
+from .base import Fact
+
+Review = Literal["guard", "manual", "off"]
+# "budget" is a limit reached, "paused" a goal that waits, and "stopped" an end that was asked for.
+RunStatus = Literal["done", "failed", "interrupted", "budget", "paused", "stopped"]
+SandboxMode = Literal["auto", "on", "off"]
+
+
+class Sandbox(Value, frozen=True):
+    """What was asked for. Each kernel.started says what there was."""
+
+    mode: SandboxMode = "auto"
+    network: bool = True
+    write: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+
+
+class Setup(Value, frozen=True):
+    """What a resumed session keeps, unless it is given again."""
+
+    workspace: str
+    project: str
+    model: str
+    name: str | None = None
+    thinking: str | None = None
+    append_system_prompt: str | None = None
+    rules: tuple[str, ...] = ()
+    review: Review = "guard"
+    sandbox: Sandbox = Sandbox()
+    cell_timeout: float = 600.0
+    max_depth: int = 2
+    fallbacks: tuple[str, ...] = ()
+
+
+class SessionStarted(Fact, frozen=True, tag="session.started"):
+    actor = "user"
+    session: str
+    root: str
+    setup: Setup
+    parent: str | None = None
+    # The last event of the history that this session goes on from.
+    continues: str | None = None
+    # The harness event that its harness is pinned to; None for the live harness.
+    harness_pin: str | None = None
+    # Refinements left out of its harness.
+    without: tuple[str, ...] = ()
+    # The one scope that all its writes go to; None where each write chooses.
+    write_scope: Scope | None = None
+    # For a subagent: how many ancestors it has, and the subagent entry that it acts as.
+    depth: int = 0
+    spec: str | None = None
+
+
+class SessionConfigured(Fact, frozen=True, tag="session.configured"):
+    actor = "user"
+    setup: Setup
+
+
+class RunStarted(Fact, frozen=True, tag="run.started"):
+    actor = "user"
+    # False for a run that only carries out a slash command.
+    converse: bool
+
+
+class RunFinished(Fact, frozen=True, tag="run.finished"):
+    status: RunStatus
+    error: str | None = None
+    # After a crash, up to the last event of its tree.
+    seconds: float = 0.0
+
+
+class ContextLoaded(Fact, frozen=True, tag="context.loaded"):
+    """The value of `context` in the kernel, and what the model is told of its shape."""
+
+    actor = "user"
+    blob: str
+    form: Literal["text", "json", "pickle"]
+    shape: str
+
+    def blobs(self) -> tuple[str, ...]:
+        return (self.blob,)
