@@ -114,7 +114,8 @@ class Tree:
             except CancelledError as again:
                 self.fail(again)
                 await self._until_settled()
-            raise
+            if self.fault is None:
+                raise
         if self.fault:
             raise self.fault
 

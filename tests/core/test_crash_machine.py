@@ -31,16 +31,13 @@ from refold.core.secrets import Secrets
 from refold.core.slash import Refine, Say
 from refold.core.tree import Policy, Ports, Tree
 from refold.core.workbench import Workbench
+from support.simulated import CrashError, EmptyDisk, assert_calls_are_answered
 
 CALLS = st.lists(
     st.sampled_from(["ok", "error", "died", "write", "malformed"]), min_size=1, max_size=3
 )
 REPLIES = st.lists(CALLS | st.sampled_from(["overloaded", "refused"]), max_size=4)
 PROMPTS = st.sampled_from([Say("go"), Say("go"), Refine(), None])
-
-
-class CrashError(BaseException):
-    pass
 
 
 class CrashingLog(SqliteLog):
@@ -136,21 +133,6 @@ class CountingKernel:
 
     async def close(self):
         self.alive = False
-
-
-class EmptyDisk:
-    instructions, skills = dict, list
-
-
-def assert_calls_are_answered(messages):
-    waiting = []
-    for message in messages:
-        if message.role == "tool":
-            assert message.call_id == waiting.pop(0)
-        else:
-            assert not waiting
-            waiting = [call.id for call in calls_of(message.parts)]
-    assert not waiting
 
 
 class CrashingSession(RuleBasedStateMachine):

@@ -92,3 +92,43 @@ def meanwhile(home, change, reply):
         return reply
 
     return step
+
+
+def name_in(request):
+    """The name of the subagent that sent a turn's request, or "root"."""
+    found = re.search(r"You are the subagent '([^']*)'", request.body.decode())
+    return found[1] if found else "root"
+
+
+def by_agent(**scripts):
+    """A script for each agent, by name; `others` is a function for the rest.
+
+    A step is chosen by the replies in the request, so a repeated request gets the same one.
+    """
+
+    def reply(request):
+        steps = scripts.get(name_in(request)) or scripts["others"]
+        if not callable(steps):
+            steps = steps[sum(m["role"] == "assistant" for m in request.json["messages"])]
+        return steps(request) if callable(steps) else steps
+
+    return reply
+
+
+def told(request):
+    return [m["content"] for m in request.json["messages"] if m["role"] == "user"]
+
+
+def last_of(model, name="root"):
+    return [r for r in model.requests if r.purpose == "turn" and name_in(r) == name][-1]
+
+
+def settings(home, **values):
+    (home / "settings.json").write_text(json.dumps({"retry": {"baseDelayMs": 1}, **values}))
+
+
+def assert_sound(store):
+    assert store.verify().ok
+    for session in store.sessions():
+        replay = store.replay(session.id)
+        assert (replay.matched, replay.divergence) == (replay.requests, None)

@@ -1,0 +1,22 @@
+"""Stand-ins for simulations of the core, in which hundreds of crashes must fit in seconds."""
+
+from refold.core.messages import calls_of
+
+
+class CrashError(BaseException):
+    pass
+
+
+class EmptyDisk:
+    instructions, skills = dict, list
+
+
+def assert_calls_are_answered(messages):
+    waiting = []
+    for message in messages:
+        if message.role == "tool":
+            assert message.call_id == waiting.pop(0)
+        else:
+            assert not waiting
+            waiting = [call.id for call in calls_of(message.parts)]
+    assert not waiting
