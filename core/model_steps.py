@@ -88,13 +88,18 @@ class ModelSteps:
         return outcome
 
     def return_to_own_model(self) -> None:
-        state, world = self._bench.state, self._bench.writer.world
-        switch, since = state.failover.switch, state.failover.switched_at
-        if switch and not state.failover.given_up:
-            waited = world.seconds_between(since, world.now())
-            if waited >= (switch.return_in or 0):
-                why = "it is time to try it again"
-                self._bench.stage(ModelSwitched(state.setup.model, why, failed=False))
+        state = self._bench.state
+        if self._until_return() == 0 and not state.failover.given_up:
+            why = "it is time to try it again"
+            self._bench.stage(ModelSwitched(state.setup.model, why, failed=False))
+
+    def _until_return(self) -> float | None:
+        """Seconds until the session's own model is tried again; None while it is in use."""
+        state, world = self._bench.state.failover, self._bench.writer.world
+        if state.switch is None:
+            return None
+        waited = world.seconds_between(state.switched_at, world.now())
+        return max(0.0, round((state.switch.return_in or 0) - waited, 3))
 
     def _call(self, prompt: str | None) -> Call:
         return self._bench.state.model_calls.get(prompt) or Call()
@@ -143,6 +148,8 @@ class ModelSteps:
         )
         bench.do(command, cause=attempt)
         if successor and not moved_on and failure and calls.is_outage(call, failure, policy.retry):
-            wait = max(policy.retry.primary_after, failure.retry_after or 0)
+            # A fallback's failure says nothing of when the session's own model will be back.
+            if (wait := self._until_return()) is None:
+                wait = max(policy.retry.primary_after, failure.retry_after or 0)
             return_in = None if successor == state.setup.model else wait
             bench.stage(ModelSwitched(successor, failure.error, True, return_in))

@@ -9,6 +9,7 @@ import pytest
 URL = os.environ.get("REFOLD_TEST_URL")
 # The three that llama.cpp serves.
 APIS = os.environ.get("REFOLD_TEST_API", "openai-completions,openai-responses,anthropic-messages")
+PROMPT = "Call the ipython tool with print(open('note.txt').read()). What is the locker number?"
 
 
 @pytest.mark.skipif(not URL, reason="set REFOLD_TEST_URL and REFOLD_TEST_MODEL to use a real model")
@@ -25,7 +26,8 @@ def test_a_real_model_answers_a_question_about_a_real_file(cli, home, work, api)
     number = str(10_000 + secrets.randbelow(90_000))
     (work / "note.txt").write_text(f"The locker number is {number}.\n")
 
-    run = cli("-p", "Use the ipython tool to print the file note.txt. What is the locker number?")
+    # A small model can repeat one call for ever.
+    run = cli("-p", PROMPT, "--autonomous-max-turns", 4)
 
     print(run.err, run.out)
     [session] = cli.rows("list")
