@@ -11,7 +11,6 @@ from . import effects, guard_steps, mail, orders, prompts, refine_steps, slash, 
 from .cells import output_limit
 from .disk_changes import DiskChanges
 from .effects import FinishRun, Outlook
-from .entries import scope_at
 from .errors import KernelError, UsageError
 from .events import (
     GateStarted,
@@ -127,7 +126,7 @@ class Agent:
                 refine_steps.advance(bench, choice)
             case effects.RequestRefine(why):
                 refinement = new_refinement_id(bench.writer.world)
-                scope = scope_at("project", self.state.scopes)
+                scope = self.state.scope_for("project")
                 request = RefineRequested(refinement, scope, None, "auto", why)
                 bench.session.stage([request], actor="host")
             case effects.AdvanceCompaction():

@@ -127,8 +127,10 @@ def _base_prompt(state: Harness, command: Propose, change: Change) -> str | None
 
 def _persons_entry(state: Harness, command: Propose, change: Change) -> str | None:
     for scope in command.in_view:
-        wider = LEVELS.index(scope.level) > LEVELS.index(change.scope.level)
-        if scope == change.scope or (wider and change.after):
+        wider = scope != change.scope and (
+            LEVELS.index(scope.level) >= LEVELS.index(change.scope.level)
+        )
+        if scope == change.scope or (wider and (change.after or change.copied_from)):
             live = state.lookup((scope,), change.kind, change.id)
             if live and state.by_person(live):
                 return f"would {'shadow' if wider else 'change'} an entry that a person wrote"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from .edits import Origin, Propose
-from .entries import Edit, Entry, Key, Scope, scope_at
+from .entries import Edit, Entry, Key, Scope
 from .events import Actor, InstructionsTouched, SkillFolder
 from .harness import Harness
 from .ports import Disk, FoundSkill
@@ -21,7 +21,9 @@ class DiskChanges:
     def __init__(self, bench: Workbench, disk: Disk) -> None:
         self._bench = bench
         self._disk = disk
-        self._skills: object = None
+        # A pinned session's harness is not what is on disk now: only its own changes count.
+        self._pinned = bench.state.start.harness_pin is not None
+        self._skills: Sequence[FoundSkill] | None = disk.skills() if self._pinned else None
         self._instructions = instruction_files(bench.state.talk.system)
         if bench.state.kernel.running:
             # The last process was killed in a cell, and never looked.
@@ -30,6 +32,9 @@ class DiskChanges:
 
     def before_run(self, doubt_until: Callable[[], str | None]) -> None:
         """Between runs a change is a person's, unless an unfinished cell may have made it."""
+        if self._pinned:
+            self._skills = self._disk.skills()
+            return
         changed = self._changed_skills()
         until = doubt_until() if changed else None
         for scope, edit, folder, changed_at in changed:
@@ -54,22 +59,31 @@ class DiskChanges:
         found = self._disk.skills()
         if found == self._skills:
             return []
-        self._skills = found
+        before, self._skills = self._skills or (), found
         harness = self._bench.harness.catch_up()
-        return [*self._removed(harness, found), *self._edited(harness, found)]
+        changes = [*self._removed(harness, found), *self._edited(harness, found)]
+        if not self._pinned:
+            return changes
+        old, new = ({skill.folder: skill.edit for skill in skills} for skills in (before, found))
+        return [c for c in changes if old.get(c[2].path) != new.get(c[2].path)]
 
     def _edited(self, harness: Harness, found: Sequence[FoundSkill]) -> Iterator[_Found]:
         for skill in found:
             if skill.edit is None:
                 continue
             scope, entry = (
-                scope_at(skill.level, self._bench.state.scopes),
+                self._bench.state.scope_for(skill.level),
                 skill.edit.applied_to(None),
             )
             folder = SkillFolder(skill.folder, digest_of(entry))
             last = harness.refinements.get(harness.folders.get(skill.folder, ""))
             # What is already on record stays as it was decided, though its file remains.
-            on_record = last and (last.proposal.folder, last.proposal.scope) == (folder, scope)
+            # So does what a pinned session wrote there, until a person promotes it.
+            on_record = (
+                last
+                and last.proposal.folder == folder
+                and (last.proposal.scope == scope or last.proposal.scope.level == "session")
+            )
             if not on_record and _is_news(harness, (scope, "skill", entry.id), entry, skill.folder):
                 yield scope, skill.edit, folder, skill.changed_at
 
@@ -87,6 +101,7 @@ class DiskChanges:
             moved = harness.refinements[revision.refinement].proposal.promotes is not None
             if (
                 (scope.level, id_) not in present
+                and not (scope.level == "session" and any(s.folder == path for s in found))
                 and path not in unreadable
                 and from_disk
                 and not (on_record or moved)

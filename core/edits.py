@@ -85,7 +85,7 @@ def edit_problem(state: Harness, command: Propose, edit: Edit) -> str | None:
         return f"it already exists in the {level} scope; update it instead"
     if edit.action in ("update", "delete") and not change.before and not elsewhere:
         return "there is no such entry"
-    if edit.action == "delete" and elsewhere:
+    if edit.action == "delete" and elsewhere and not change.copied_from:
         return f"it is in the {elsewhere.revision.scope.level} scope, not the {level} scope"
     return form_problem(change.after) if change.after else None
 
@@ -110,7 +110,12 @@ def _elsewhere(state: Harness, command: Propose, edit: Edit) -> LiveEntry | None
 def _change(state: Harness, command: Propose, edit: Edit) -> Change:
     key = (command.scope, edit.kind, edit.id)
     before = state.entry(key)
-    copied = _elsewhere(state, command, edit) if edit.action == "update" else None
+    # A session that can write to no other scope deletes a wider entry by hiding it.
+    hides = edit.action == "delete" and command.scope == state.lens.own
+    copied = _elsewhere(state, command, edit) if edit.action == "update" or hides else None
     after = None if edit.action == "delete" else edit.applied_to(copied.entry if copied else before)
+    if hides and not copied:
+        wider = tuple(scope for scope in command.in_view if scope != command.scope)
+        copied = state.lookup(wider, edit.kind, edit.id)
     source = copied.revision.scope if copied else None
     return Change(*key, before, after, edit.reason, edit.evidence, source)

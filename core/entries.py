@@ -45,7 +45,7 @@ def scopes_of(project: str | None, root_session: str | None = None) -> tuple[Sco
 
 
 def scope_at(level: Level, scopes: tuple[Scope, ...]) -> Scope:
-    return next(scope for scope in scopes if scope.level == level)
+    return next(scope for scope in reversed(scopes) if scope.level == level)
 
 
 class Entry(SparseValue, frozen=True):
@@ -108,6 +108,7 @@ class Change(Value, frozen=True):
     reason: str = ""
     evidence: tuple[str, ...] = ()
     # The scope whose entry of the same name this one was made from, by a shadow or a promotion.
+    # With no `after`, that entry is hidden from those who see this scope.
     copied_from: Scope | None = None
 
     @property

@@ -1,7 +1,8 @@
 """The harness as a fold of its stream.
 
 Invariants: entries change only at refinement.applied, by all of that refinement's changes;
-an entry's version never goes down, even across a delete.
+an entry's version never goes down, even across a delete. Through a lens, the same fold
+gives the harness of a pinned session, whose own scope is always as it is in the live one.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,6 +24,7 @@ from .events import (
     RefinementRejected,
     RefinementReviewed,
 )
+from .lens import Lens
 from .records import Record
 from .values import Value, digest_of, sha256
 
@@ -45,6 +47,8 @@ class Revision(Value, frozen=True, eq=False, dict=True):
     # The refinement that wrote this content. Rollbacks and promotions only carry it.
     author: str
     folder: str | None
+    # Whether it hides the entries of its name in wider scopes.
+    hides: bool = False
 
     @cached_property
     def digest(self) -> str:
@@ -108,6 +112,11 @@ class Harness(Value, frozen=True):
     refinements: Mapping[str, Refinement] = {}
     # For each skill folder, the refinement that last recorded it, whatever became of that.
     folders: Mapping[str, str] = {}
+    lens: Lens = Lens()
+    # The changes that the lens left out, each with the refinement in `without` that is the cause.
+    left_out: Mapping[tuple[Key, str], str] = {}
+    # That cause, for each entry that now differs from the live one because of it.
+    differing: Mapping[Key, str] = {}
 
     def entry(self, key: Key) -> Entry | None:
         revision = self.revisions.get(key)
@@ -119,6 +128,8 @@ class Harness(Value, frozen=True):
             revision = self.revisions.get((scope, kind, entry_id))
             if revision and revision.entry:
                 return LiveEntry(revision.entry, revision)
+            if revision and revision.hides:
+                break
         return None
 
     def visible(self, scopes: tuple[Scope, ...]) -> list[LiveEntry]:
@@ -163,23 +174,82 @@ def fold(state: Harness, records: Iterable[Record]) -> Harness:
     batch = list(records)
     if not batch:
         return state
-    revisions, refinements = dict(state.revisions), dict(state.refinements)
-    folders = dict(state.folders)
+    folding = _Folding(state)
     for record in batch:
-        fact, header = record.fact, record.header
+        folding.take(record)
+    return folding.result(batch[-1].version)
+
+
+class _Folding:
+    def __init__(self, state: Harness) -> None:
+        self._lens = state.lens
+        self._revisions, self._refinements = dict(state.revisions), dict(state.refinements)
+        self._folders = dict(state.folders)
+        self._left_out, self._differing = dict(state.left_out), dict(state.differing)
+
+    def result(self, version: int) -> Harness:
+        maps = (self._revisions, self._refinements, self._folders)
+        return Harness(version, *maps, self._lens, self._left_out, self._differing)
+
+    def take(self, record: Record) -> None:
+        fact, header, lens = record.fact, record.header, self._lens
         if isinstance(fact, RefinementProposed):
-            refinements[fact.refinement] = Refinement(
-                fact, header.actor, header.time, header.cause, record.version
-            )
-            if fact.folder:
-                folders[fact.folder.path] = fact.refinement
-        elif known := refinements.get(getattr(fact, "refinement", "")):
-            refinement = refinements[known.id] = _progressed(known, record)
+            if lens.admits(fact, record.version):
+                self._refinements[fact.refinement] = Refinement(
+                    fact, header.actor, header.time, header.cause, record.version
+                )
+                if fact.folder:
+                    self._folders[fact.folder.path] = fact.refinement
+        elif (known := self._refinements.get(getattr(fact, "refinement", ""))) and lens.admits(
+            known.proposal, record.version
+        ):
+            refinement = self._refinements[known.id] = _progressed(known, record)
             if isinstance(fact, RefinementApplied):
-                changes = refinement.proposal.changes
-                revisions.update([(c.key, _revise(revisions, c, refinement)) for c in changes])
-                _mark_reverted(refinements, refinement)
-    return Harness(batch[-1].version, revisions, refinements, folders)
+                self._apply(refinement)
+        if record.version == lens.pin:
+            self._try(record.version)
+
+    def _try(self, pin: int) -> None:
+        for id_ in self._lens.trying:
+            if (known := self._refinements.get(id_)) and known.status != "applied":
+                tried = replace(known, status="applied", applied_at=pin, decided_at=pin)
+                self._refinements[id_] = tried
+                self._apply(tried)
+
+    def _apply(self, refinement: Refinement) -> None:
+        changes: Iterable[Change] = refinement.proposal.changes
+        if self._lens.without:
+            changes = self._kept(refinement)
+        revisions = self._revisions
+        revisions.update([(c.key, _revise(revisions, c, refinement)) for c in changes])
+        if refinement.id not in self._lens.without:
+            _mark_reverted(self._refinements, refinement)
+
+    def _kept(self, refinement: Refinement) -> Iterator[Change]:
+        changes = refinement.proposal.changes
+        causes = [self._cause_to_leave_out(refinement, change) for change in changes]
+        for change, cause in zip(changes, causes, strict=True):
+            self._differing.pop(change.key, None)
+            if cause is None:
+                yield change
+                continue
+            self._left_out[change.key, refinement.id] = cause
+            seen = self._revisions.get(change.key)
+            if (seen and seen.entry) != change.after:
+                self._differing[change.key] = cause
+
+    def _cause_to_leave_out(self, refinement: Refinement, change: Change) -> str | None:
+        """An edit holds the whole entry, so one that is built on a left-out edit goes with it."""
+        if refinement.id in self._lens.without:
+            return refinement.id
+        source = (change.copied_from or change.scope, change.kind, change.id)
+        causes = (
+            self._differing.get(change.key),
+            self._differing.get(source),
+            *(self._left_out.get((change.key, id_)) for id_ in refinement.proposal.reverts),
+        )
+        unaware = self._lens.was_written_without
+        return next((cause for cause in causes if cause and not unaware(change.scope, cause)), None)
 
 
 def _progressed(known: Refinement, record: Record) -> Refinement:
@@ -222,6 +292,8 @@ def _revise(revisions: Mapping[Key, Revision], change: Change, by: Refinement) -
         basis=basis,
         author=basis.author if basis and carried else by.id,
         folder=proposal.folder.path if proposal.folder else basis.folder if basis else None,
+        hides=change.after is None
+        and bool(basis and basis.hides if proposal.reverts else change.copied_from),
     )
 
 

@@ -7,7 +7,7 @@ import msgspec
 from .answers import Answer, Method, methods_of
 from .diffs import file_text
 from .edits import Origin, Propose, already_so
-from .entries import KINDS, Edit, Kind, Level, Scope, id_from_title, scope_at
+from .entries import KINDS, Edit, Kind, Level, Scope, id_from_title
 from .errors import UsageError
 from .events import RefineRequested
 from .harness import Harness, LiveEntry
@@ -70,8 +70,12 @@ class HarnessCalls:
         )
 
     def _in_scope(self, level: Level | None) -> tuple[Harness, tuple[Scope, ...]]:
-        scopes = self._bench.state.scopes
-        return self._bench.harness.catch_up(), (scope_at(level, scopes),) if level else scopes
+        state = self._bench.state
+        # What was written to a level is read from it, wherever it went.
+        scopes = (
+            s for s in state.scopes if not level or s.level == level or s == state.scope_for(level)
+        )
+        return self._bench.harness.catch_up(), tuple(scopes)
 
     def _entries(self, asked: _Arguments) -> list[LiveEntry]:
         harness, scopes = self._in_scope(asked.scope)
@@ -105,7 +109,7 @@ class HarnessCalls:
 
     def _refine(self, asked: _Arguments) -> Answer:
         bench, state = self._bench, self._bench.state
-        wanted = (scope_at(asked.scope or "project", state.scopes), asked.instructions)
+        wanted = (state.scope_for(asked.scope or "project"), asked.instructions)
         request = next(
             (r for r in state.refines.queue if (r.scope, r.instructions) == wanted), None
         )
@@ -147,13 +151,14 @@ class HarnessCalls:
         command = Propose(
             refinement=new_refinement_id(bench.writer.world),
             origin=Origin("cell", state.setup.project, state.id),
-            scope=scope_at(asked.scope or "session", state.scopes),
+            scope=state.scope_for(asked.scope or "session"),
             in_view=state.scopes,
             edits=(edit,),
             review=state.setup.review,
         )
         if live := already_so(bench.harness.catch_up(), command, edit):
             return Answer(live.data(), (live,))
+        seen = bench.harness.state.lookup(state.scopes, edit.kind, edit.id)
         bench.refine(command, cell)
         with self._agent.kernel.clock_stopped():
             await self._agent.settle_guard()
@@ -163,7 +168,7 @@ class HarnessCalls:
         [change] = made.proposal.changes
         revision = bench.harness.state.revisions.get(change.key)
         return Answer(
-            msgspec.to_builtins(change.after or change.before)
+            msgspec.to_builtins(change.after or change.before or (seen and seen.entry))
             | {"scope": change.scope.level, "version": revision.version if revision else 0}
             | {"refinement": made.id, "status": made.status, "reason": made.reason}
         )

@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from . import notices
 from .cells import SkipCalls
-from .entries import scope_at
 from .errors import UsageError
 from .events import (
     AutonomySet,
@@ -49,7 +48,7 @@ def carry_out(bench: Workbench, order: Order) -> None:
             _say(bench, MessageReceived(text))
         case Refine(level, instructions):
             refinement = new_refinement_id(bench.writer.world)
-            bench.stage(RefineRequested(refinement, scope_at(level, state.scopes), instructions))
+            bench.stage(RefineRequested(refinement, state.scope_for(level), instructions))
         case Compact(instructions):
             bench.do(SkipCalls("the user sent a new message first"))
             bench.session.stage([CompactRequested("command", instructions)], actor="user")

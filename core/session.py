@@ -20,7 +20,7 @@ from . import (
     snapshots,
 )
 from .compaction import Compaction
-from .entries import Scope, scopes_of
+from .entries import Level, Scope, scope_at
 from .events import (
     ContextLoaded,
     Fact,
@@ -39,6 +39,7 @@ from .events import (
 )
 from .failover import Failover
 from .family import Family
+from .lens import scopes_seen, write_scope_of
 from .messages import calls_of, text_of
 from .records import Record
 from .streams import store_of
@@ -94,7 +95,11 @@ class Session(Value, frozen=True):
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
-        return scopes_of(self.setup.project, self.start.root)
+        return scopes_seen(self.start, self.setup.project)
+
+    def scope_for(self, level: Level) -> Scope:
+        """Where a write that asks for `level` goes."""
+        return write_scope_of(self.start) or scope_at(level, self.scopes)
 
     @property
     def unfinished(self) -> bool:
@@ -175,6 +180,8 @@ def _evolve_run(state: Session, record: Record) -> Session:
                     guards=guarding.Guarding(),
                     compaction=Compaction(),
                 )
+            if fact.without:
+                state = replace(state, view=replace(state.view, outdated=True))
             started_at = state.started_at or record.header.time
             return replace(state, start=fact, setup=fact.setup, started_at=started_at)
         case SessionConfigured():

@@ -104,6 +104,9 @@ def _promote(state: Harness, command: Promote) -> list[Fact]:
                 Change(*key, there, change.after, change.reason, change.evidence, change.scope)
             )
             changes.append(Change(*change.key, change.after, None))
+        elif now.hides and (there := state.entry(key)):
+            changes.append(Change(*key, there, None, change.reason, change.evidence))
+            changes.append(Change(*change.key, None, None))
     if not changes:
         raise RefoldError(f"{name} only deletes entries, so there is nothing to promote")
     proposed = RefinementProposed(

@@ -10,14 +10,16 @@ from .edits import Propose
 from .events import Fact, GuardRequested
 from .harness import Harness, Refinement
 from .journal import Journal, Writer
+from .lens import Lens, lens_of
 from .lineage import history_to, inherited
 from .ports import World
 from .session import Session
 from .streams import harness_stream, session_stream
 
 
-def open_harness(writer: Writer) -> Journal[Harness]:
-    return Journal(writer, harness_stream(writer.log.store_id), Harness(), harness.fold)
+def open_harness(writer: Writer, lens: Lens | None = None) -> Journal[Harness]:
+    empty = Harness(lens=lens or Lens())
+    return Journal(writer, harness_stream(writer.log.store_id), empty, harness.fold)
 
 
 def new_refinement_id(world: World) -> str:
@@ -31,6 +33,7 @@ def stage_refinement(
     # Decide on the text as it will be stored, so that checks hold for what is applied.
     command = writer.secrets.recordable(command)
     if isinstance(command, Propose):
+        command = replace(command, scope=journal.state.lens.own or command.scope)
         command = _with_outside_facts(writer, command)
     facts = refinements.decide(journal.state, command)
     journal.stage(facts, cause=cause, actor=command.origin.actor)
@@ -63,8 +66,16 @@ class Workbench:
         stream = session_stream(writer.log.store_id, session_id)
         past = history_to(writer.log, continues) if continues else inherited(writer.log, stream)
         self.session = Journal(writer, stream, session.fold(Session(), past), session.fold)
-        self.harness = harness or open_harness(writer)
+        self._harness = harness
         self.session.catch_up()
+
+    @property
+    def harness(self) -> Journal[Harness]:
+        """The harness as this session sees it. Every read and write of an agent goes through it."""
+        lens = lens_of(self.state.start)
+        if self._harness is None or self._harness.state.lens != lens:
+            self._harness = open_harness(self.writer, lens)
+        return self._harness
 
     def beside(self, session_id: str) -> "Workbench":
         """That of another session of the same tree."""

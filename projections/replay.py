@@ -15,6 +15,7 @@ from ..core.events import (
     Unreadable,
 )
 from ..core.harness import Harness, Refinement, harness_digest, short_id
+from ..core.lens import lens_of
 from ..core.messages import ModelChoice, Request
 from ..core.records import Record
 from ..core.session import Session
@@ -101,6 +102,8 @@ class _Tally:
                     self.diverge(record.position, rebuilt.mismatch)
                 return rebuilt
             case HarnessRendered() | HarnessUpdated() | RefineStarted():
+                if (lens := lens_of(state.start)) != self._harness.lens:
+                    self._harness = Harness(lens=lens)
                 unfolded = self._harness_records[self._harness.version : fact.harness_version]
                 self._harness = harness.fold(self._harness, unfolded)
                 if harness_digest(self._harness.visible(state.scopes)) != fact.harness_digest:
@@ -130,7 +133,7 @@ def replay_session(
         seen = record.version <= state.view.harness_version
         return record.position <= position and (seen or record.header.time <= time)
 
-    at_end = harness.fold(Harness(), takewhile(in_time, harness_records))
+    at_end = harness.fold(Harness(lens=lens_of(state.start)), takewhile(in_time, harness_records))
     return tally.result(harness_digest(at_end.visible(state.scopes)))
 
 

@@ -11,6 +11,7 @@ from ...core.entries import GLOBAL, Level, Scope, scope_at
 from ...core.errors import RefoldError, UsageError
 from ...core.events import CellStarted, tags_of
 from ...core.harness import Harness, Refinement
+from ...core.lens import write_scope_of
 from ...core.rollbacks import RollBack
 from ...core.streams import session_stream
 from ...core.verdicts import Approve, Promote, Reject
@@ -35,16 +36,15 @@ def edit(
     scopes = home.scopes(session, cwd)
     project = scope_at("project", scopes).owner
     origin = Origin("user", project, None if session is None else home.session(session).id)
-    cell = None
+    scope, cell = scope_at(level, scopes), None
     if agent := home.calling_agent():
         # No guard's model is at hand here, so an agent's write by this route waits for a person.
         origin = Origin("cell", project, agent)
         cell = _last_cell(home, agent)
+        scope = write_scope_of(home.start_of(home.session(agent))) or scope
         asked = replace(asked, evidence=(cell,) if cell else ())
     refinement = new_refinement_id(home.world)
-    command = Propose(
-        refinement, origin, scope_at(level, scopes), scopes, (asked,), review="manual"
-    )
+    command = Propose(refinement, origin, scope, scopes, (asked,), review="manual")
     harness = home.harness()
     if live := already_so(harness, command, asked):
         standing = home.view(harness.refinements[live.revision.refinement])

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...core import harness
 from ...core.entries import Scope, scopes_of
 from ...core.errors import UsageError
-from ...core.events import Fact
+from ...core.events import Fact, SessionStarted
 from ...core.harness import Harness, Refinement
 from ...core.journal import Journal, Writer, stateless
+from ...core.lens import Lens, lens_of, scopes_seen
 from ...core.records import Record, intact
 from ...core.refinements import Command
 from ...core.secrets import Secrets
-from ...core.streams import STORE_STREAM, harness_stream, store_of
+from ...core.streams import STORE_STREAM, event_id, harness_stream, store_of
 from ...core.workbench import open_harness, stage_refinement
 from ...projections import harness_history, sessions, views
 from ...projections.replay import scopes_around
@@ -94,6 +97,22 @@ class Home:
         version = refinement.applied_at or refinement.proposed_at
         return harness_history.at_version(self.harness_records(), version)
 
+    def harness_seen(self, session: str | None, at: Moment | None = None) -> Harness:
+        """The harness as a session sees it, which for a pinned one is not the live one."""
+        live, row = self.harness(at), None if session is None else self.session(session)
+        # An imported session's pin is to another store's harness.
+        lens = lens_of(self.start_of(row)) if row and not self.is_imported(row) else Lens()
+        if lens == Lens():
+            return live
+        records = takewhile(lambda record: record.version <= live.version, self.harness_records())
+        return harness.fold(Harness(lens=lens), records)
+
+    def start_of(self, row: SessionRow) -> SessionStarted:
+        first = self.log.record(event_id(row.stream, 1))
+        if first and isinstance(first.fact, SessionStarted):
+            return first.fact
+        return SessionStarted(row.id, row.root, row.setup)
+
     @cached_property
     def _journal(self) -> Journal[Harness]:
         """Kept between calls, so that each reads only what is new."""
@@ -105,7 +124,7 @@ class Home:
         """The scopes in view from a session, or else from where a named refinement took effect."""
         if session is not None:
             row = self.session(session)
-            return scopes_of(row.setup.project, row.root)
+            return scopes_seen(self.start_of(row), row.setup.project)
         for moment in moments:
             if cwd is None and moment is not None and as_position(moment) is None:
                 refinement = self.harness().find(str(moment))

@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, ExitStack
 from datetime import datetime, timedelta
 from functools import partial
 
+from msgspec.structs import replace
+
 from ...core import loose_ends, orders, slash
 from ...core.calls import RetryPolicy
 from ...core.cells import MAX_CELL_SECONDS
@@ -45,6 +47,7 @@ from .home import Home
 from .limits import autonomy_for
 from .models import ConnectedModels
 from .options import RunOptions
+from .pinning import Pinned
 from .resuming import end_of
 from .setup import adopted, catalog_for, check_name, check_options, setup_for
 
@@ -67,7 +70,11 @@ class Opening:
         resumed: SessionRow | None,
         options: RunOptions,
         on_commit: Callable[[Record], None],
+        *,
+        pinned: Pinned | None = None,
     ) -> None:
+        """`pinned` sets a new session's harness apart from the live one."""
+        self._pinned = None if resumed else pinned
         check_options(options)
         self._stack, self._home, self._options = stack, home, options
         self._catalog = catalog_for(home, options)
@@ -97,6 +104,8 @@ class Opening:
         if kept and self._origin:
             kept = adopted(home, catalog, options, kept)
         setup, autonomy = setup_for(home, catalog, options, kept), self._autonomy(order)
+        if self._pinned and self._pinned.project:
+            setup = replace(setup, project=self._pinned.project)
         models = self._models(setup, autonomy)
         paths = [str(path) for path in options.get("context", ())]
         context = context_files.read_context(paths, options.get("context_text"), home.warn)
@@ -125,7 +134,8 @@ class Opening:
                 naming.enter_context(home.locks.naming())
                 check_name(home, setup.name)
             if self._origin or not self.resumed:
-                bench.stage(SessionStarted(self.session, self._root, setup, continues=self._origin))
+                start = SessionStarted(self.session, self._root, setup, continues=self._origin)
+                bench.stage(self._pinned.applied_to(start) if self._pinned else start)
                 bench.stage(*loose_ends.of_imported(bench.state.kernel))
             # It settles what a crash left open, by the times of the events so far.
             tree = Tree(bench, ports, _policy(catalog.settings))

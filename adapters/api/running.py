@@ -18,10 +18,16 @@ from . import trail_cache
 from .home import Home
 from .opening import Opening
 from .options import RunOptions
+from .pinning import Pinned
 
 
 async def run(
-    home: Home, order: Order | None, resumed: SessionRow | None, options: RunOptions
+    home: Home,
+    order: Order | None,
+    resumed: SessionRow | None,
+    options: RunOptions,
+    *,
+    pinned: Pinned | None = None,
 ) -> RunResult:
     asked_for: list[str] = []
 
@@ -36,7 +42,7 @@ async def run(
         return (shown and options.get("on_delta")) or _ignore
 
     async with AsyncExitStack() as stack:
-        opening = Opening(stack, home, resumed, options, on_commit)
+        opening = Opening(stack, home, resumed, options, on_commit, pinned=pinned)
         if resumed and opening.resumed:
             state = opening.resumed.state
             if isinstance(order, ChangeGoal) and not (

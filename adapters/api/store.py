@@ -121,7 +121,9 @@ class Store:
     ) -> Harness:
         """The entries in view from a folder or session: now, at a position, or a refinement."""
         home = self._home
-        return views.harness_view(home.harness(at).visible(home.scopes(session, cwd, at)))
+        return views.harness_view(
+            home.harness_seen(session, at).visible(home.scopes(session, cwd, at))
+        )
 
     def diff(
         self,
@@ -134,7 +136,8 @@ class Store:
         """How the harness differs between two moments. `end` defaults to now."""
         home = self._home
         scopes = home.scopes(session, cwd, start, end)
-        changes = harness_history.difference(home.harness(start), home.harness(end), scopes)
+        old, new = (home.harness_seen(session, moment) for moment in (start, end))
+        changes = harness_history.difference(old, new, scopes)
         return [views.edit_view(change, home.log) for change in changes]
 
     def set_entry(
@@ -212,7 +215,7 @@ class Store:
     def blame(
         self, kind: Kind, id: str, *, session: str | None = None, cwd: Folder | None = None
     ) -> list[BlameLine]:
-        return list(tracing.blame_of(self._home, self._home.scopes(session, cwd), kind, id))
+        return list(tracing.blame_of(self._home, session, cwd, kind, id))
 
     def impact(self, id: str) -> Impact:
         harness = self._home.harness()
@@ -226,7 +229,9 @@ class Store:
         from ..skills.export import export
 
         home = self._home
-        entries = [live.entry for live in home.harness().visible(home.scopes(session, cwd))]
+        entries = [
+            live.entry for live in home.harness_seen(session).visible(home.scopes(session, cwd))
+        ]
         return export(entries, Path(folder), home.log.get_blob)
 
     def export_session(self, session: str, file: Folder) -> Exported:

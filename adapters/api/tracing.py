@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...core.entries import Kind, Scope
+from ...core.entries import Kind
 from ...core.errors import UsageError
 from ...core.events import CellFinished, CellStarted, ModelReplied, tags_of
 from ...core.harness import Harness, Refinement
@@ -11,15 +11,17 @@ from ...projections import blame, impact
 from ...projections.impact import Exposure
 from ...projections.views import BlameLine, Impact
 from . import trail_cache
-from .home import Home
+from .home import Folder, Home
 
 QUICK_SEARCH_EVENTS = 20_000
 _COPYING = tags_of(CellStarted, CellFinished, ModelReplied)
 
 
-def blame_of(home: Home, scopes: tuple[Scope, ...], kind: Kind, id: str) -> Iterator[BlameLine]:
-    harness = home.harness()
-    live = harness.lookup(scopes, kind, id)
+def blame_of(
+    home: Home, session: str | None, cwd: Folder | None, kind: Kind, id: str
+) -> Iterator[BlameLine]:
+    harness = home.harness_seen(session)
+    live = harness.lookup(home.scopes(session, cwd), kind, id)
     if live is None:
         raise UsageError(
             f"no {kind} {id!r} is in view here; see `refold harness list`, or add --session"

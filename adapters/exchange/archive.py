@@ -248,7 +248,9 @@ def _misfit(record: Record, tips: dict[str, Tip]) -> str | None:
     if isinstance(fact, RefinementProposed):
         references += [event for change in fact.changes for event in change.evidence]
     if isinstance(fact, SessionStarted):
-        references.append(fact.continues)
+        pins = filter(None, [fact.harness_pin, *(scope.until for scope in fact.inherits)])
+        # Version 0 is the empty harness.
+        references += [fact.continues, *(re.sub("@0$", "@1", pin) for pin in pins)]
     if not all(event is None or _EVENT_ID.fullmatch(event) for event in references):
         return "refers to something that is not an event"
     if isinstance(fact, SessionStarted) and fact.session != session:

@@ -7,6 +7,7 @@ from ...core import harness
 from ...core.entries import Key, Scope, scopes_of
 from ...core.events import SessionConfigured, SessionStarted
 from ...core.harness import Harness
+from ...core.lens import scopes_seen
 from ...core.lineage import harness_of, history
 from ...core.ports import Log
 from ...core.records import Record
@@ -34,12 +35,13 @@ def contents_for(log: Log, sessions: Sessions, wanted: SessionRow) -> Contents:
     for record in records:
         by_store[store_of(record.stream)].append(record)
     related: dict[str, None] = {}
+    tried = [id_ for r in records if isinstance(r.fact, SessionStarted) for id_ in r.fact.trying]
     # This store's comes last, to add what has become here of the others' refinements.
     for store in [*sorted(by_store.keys() - {log.store_id}), log.store_id]:
         stream = list(harness_of(log, store))
         seen = _last_seen(stream, by_store[store])
         state = harness.fold(Harness(), stream)
-        chosen = _related(state, scopes, set(ids), seen, set(related))
+        chosen = _related(state, scopes, set(ids), seen, {*related, *tried})
         related |= dict.fromkeys(id_ for id_ in state.refinements if id_ in chosen)
         kept = {r.version for r in stream if r.data().get("refinement") in chosen}
         needed = stream[: max([seen, *kept])]
@@ -59,8 +61,12 @@ def scopes_in(records: Iterable[Record]) -> set[Scope]:
     scopes: set[Scope] = set()
     for record in records:
         if isinstance(fact := record.fact, SessionStarted | SessionConfigured):
-            root = fact.root if isinstance(fact, SessionStarted) else None
-            scopes.update(scopes_of(fact.setup.project, root))
+            project = fact.setup.project
+            scopes.update(
+                scopes_seen(fact, project)
+                if isinstance(fact, SessionStarted)
+                else scopes_of(project)
+            )
     return scopes
 
 

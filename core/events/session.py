@@ -39,6 +39,15 @@ class Setup(Value, frozen=True):
     fallbacks: tuple[str, ...] = ()
 
 
+class InheritedScope(Value, frozen=True):
+    """Another session's scope, which is read up to a harness event and never written."""
+
+    scope: Scope
+    until: str
+    # What that session had left out of its own harness.
+    without: tuple[str, ...] = ()
+
+
 class SessionStarted(Fact, frozen=True, tag="session.started"):
     actor = "user"
     session: str
@@ -56,6 +65,10 @@ class SessionStarted(Fact, frozen=True, tag="session.started"):
     # For a subagent: how many ancestors it has, and the subagent entry that it acts as.
     depth: int = 0
     spec: str | None = None
+    # Refinements that count as applied at the pin, though they were held or undone.
+    trying: tuple[str, ...] = ()
+    # Widest first. They lie between the project's scope and its own.
+    inherits: tuple[InheritedScope, ...] = ()
 
 
 class SessionConfigured(Fact, frozen=True, tag="session.configured"):
