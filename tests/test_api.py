@@ -1,6 +1,7 @@
 """The Python API, and the package as it is built."""
 
 import asyncio
+import re
 import subprocess
 import sys
 import tomllib
@@ -71,6 +72,16 @@ def test_every_event_type_is_in_the_format_description():
     assert [tag for tag in FACTS if f"`{tag}`" not in described] == []
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
-def test_the_examples_run(example):
-    assert b"scripted" in subprocess.check_output([sys.executable, example])
+EXAMPLES = {
+    "audit_a_memory": r"now:  \[\]\nverified: True",
+    "fan_out_review": r"load.py: \['eval\('\]\nmean.py: nothing found\nsave.py: \['except:'\]",
+    "fix_until_green": r"gate failed\n.* gate passed\ndone",
+    "huge_log": r"u\d+ 1\d\d \(the first request was [4-6],",
+}
+
+
+@pytest.mark.parametrize(("example", "expected"), EXAMPLES.items(), ids=EXAMPLES)
+def test_the_examples_run(example, expected):
+    printed = subprocess.check_output([sys.executable, ROOT / f"examples/{example}.py"], text=True)
+    assert "scripted" in printed
+    assert re.search(expected, printed)

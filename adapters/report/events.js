@@ -13,6 +13,11 @@ const BOOKKEEPING = new Set([
   "run.started",
   "kernel.started",
   "kernel.stopped",
+  "kernel.snapshotted",
+  "compact.requested",
+  "gate.started",
+  "message.sent",
+  "message.taken",
   "refine.started",
   "refine.finished",
   "guard.requested",
@@ -113,8 +118,18 @@ const VIEWS = new Map(
     "harness.rendered": segmentsView("Harness in view"),
     "harness.updated": segmentsView("Harness update shown"),
     "message.received": ({ actor, data }, whole) => ({
-      title: actor === "user" ? "User" : `Message (${actor})`,
+      title: actor === "user" ? "User" : `Message (${data.relation ?? actor})`,
       body: passage(data.text, "prose said", whole),
+    }),
+    "agent.spawned": ({ data }, whole) => ({
+      title: "Subagent started",
+      notes: [sessionById.has(data.child) ? sessionLink(sessionById.get(data.child)) : data.name],
+      body: passage(data.task, "prose", whole),
+    }),
+    "gate.finished": ({ data }, whole) => ({
+      title: "Gate",
+      notes: [html("code", {}, data.command), badge(data.status)],
+      body: passage(data.output, "output", whole),
     }),
     "notice.given": ({ data }, whole) => ({
       title: "Notice",
