@@ -6,13 +6,16 @@ VENV ?= .venv
 EXTRAS ?=
 INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint clean
+.PHONY: demo test bench lint clean
 
 demo: $(VENV)/.run
 	@$(VENV)/bin/refold demo
 
 test: $(VENV)/.test $(EXTRAS:%=$(VENV)/.%)
 	$(VENV)/bin/pytest -q -n 2 $(ARGS)
+
+bench: $(VENV)/.run
+	$(VENV)/bin/python benchmarks/bench $(ARGS)
 
 # mypy needs a folder named refold to check the package under its installed name.
 lint: $(VENV)/.lint

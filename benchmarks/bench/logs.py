@@ -1,0 +1,123 @@
+"""The rows on the log itself. Sessions are grown by the engine's journal, with filler for text."""
+
+import json
+import sqlite3
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from msgspec.structs import replace
+from rig import COMMAND, Rig, Row, new_rig
+
+from refold.adapters.store.sqlite.log import SqliteLog
+from refold.adapters.world import SystemWorld
+from refold.core import events
+from refold.core.journal import Writer, stateless
+from refold.core.messages import ModelChoice, Text, ToolCall, Usage
+from refold.core.secrets import Secrets
+from refold.core.workbench import Workbench
+
+MODEL = ModelChoice("scripted", "script", "openai-completions", 128_000, 16_384)
+# The size of every message, here and for the peers.
+TEXT = "The quick brown fox jumps over the lazy dog, again. " * 4
+EVENTS_IN_A_TURN = 4
+
+
+def new_writer(rig: Rig) -> Writer:
+    writer = Writer(SqliteLog(rig.home), SystemWorld(), Secrets())
+    writer.log.create(writer.world)
+    return writer
+
+
+def grow(writer: Writer, rig: Rig, session: str, turns: int) -> None:
+    """It is compacted every 500 turns. Its requests' digests are filler, so it won't replay."""
+    journal = stateless(writer, f"{writer.log.store_id}/session/{session}")
+    setup = events.Setup(str(rig.work), str(rig.work), MODEL.name)
+    started = events.SessionStarted(session, session, setup)
+    journal.stage([started, events.RunStarted(True), events.MessageReceived("Work.")])
+    requested = events.ModelRequested("turn", None, MODEL, None, "0" * 64, "filler", "0" * 64)
+    replied = events.ModelReplied("turn", None, MODEL.author, (Text("Done."),), "end", Usage(), 0)
+    for cell in range(1, turns + 1):
+        call = ToolCall(f"call_{cell}", "ipython", json.dumps({"code": f"# {TEXT}"}))
+        facts = [requested, replace(replied, parts=(call,), usage=Usage(50_000, 60))]
+        facts.append(events.CellStarted(cell, call.id, f"# {TEXT}"))
+        journal.stage([*facts, events.CellFinished(cell, call.id, "ok", TEXT)])
+        if cell % 500 == 0 and cell < turns:
+            journal.stage([events.ContextCompacted(TEXT, None)])
+            writer.commit(journal)
+    journal.stage([requested, replied, events.RunFinished("done")])
+    writer.commit(journal)
+
+
+def append(runs: int, scale: int) -> Iterator[Row]:
+    """One event in each commit, in blocks that alternate, as the disk's speed drifts."""
+    ours, raw, count = [], [], 200
+    with new_rig() as rig, closing(sqlite3.connect(rig.work / "raw.db")) as database:
+        database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+        database.execute(
+            "CREATE TABLE events (stream, version, type, body, UNIQUE (stream, version))"
+        )
+        writer = new_writer(rig)
+        journal = stateless(writer, f"{writer.log.store_id}/inbox/a")
+        for block in range(runs * scale):
+            began = time.perf_counter()
+            for _ in range(count):
+                journal.stage([events.MessageSent(TEXT)])
+                stored = journal.staged[0].stored
+                writer.commit(journal)
+            middle = time.perf_counter()
+            for version in range(block * count, (block + 1) * count):
+                row = (journal.stream, version, "message.sent", stored)
+                with database:
+                    database.execute("INSERT INTO events VALUES (?, ?, ?, ?)", row)
+            ours.append(count / (middle - began))
+            raw.append(count / (time.perf_counter() - middle))
+        writer.log.close()
+    rate, baseline = statistics.median(ours), statistics.median(raw)
+    measure = "Durable append, against raw SQLite"
+    yield Row("append", measure, rate, "/s", at_least=0.7, baseline=baseline, best_of=max)
+
+
+def opening_seconds(rig: Rig, session: str) -> float:
+    """From a closed database to the session's state: read, check every hash, and fold."""
+    began = time.perf_counter()
+    with closing(SqliteLog(rig.home)) as log:
+        state = Workbench(Writer(log, SystemWorld(), Secrets()), session).state
+        assert state.talk.request().messages
+    return time.perf_counter() - began
+
+
+def sessions(runs: int, scale: int) -> Iterator[Row]:
+    size, messages = 100_000 * scale, 1_000 * scale
+    with new_rig() as rig:
+        writer = new_writer(rig)
+        grow(writer, rig, "short", messages // 2)
+        grow(writer, rig, "long", size // EVENTS_IN_A_TURN)
+        writer.log.close()
+        rate = size / statistics.median(opening_seconds(rig, "long") for _ in range(runs))
+        yield Row("fold", "Fold, with reading and checking hashes", rate, "/s", at_least=50_000)
+        reopen = 1000 * statistics.median(opening_seconds(rig, "short") for _ in range(runs))
+        yield Row("reopen", f"Reopen a session of {messages:,} messages", reopen, "ms", best_of=min)
+        asked: list[float] = []
+        with rig.model(lambda _: asked.append(time.perf_counter()) or "Done."):
+            seconds = []
+            for _ in range(runs + 1):
+                began = time.perf_counter()
+                rig.output(*COMMAND, "-p", "-r", "long", "Go on.")
+                seconds.append(asked[-1] - began)
+    measure = f"Resume a session of {size:,} events, up to its request"
+    yield Row("resume", measure, statistics.median(seconds[1:]), "s", scale)
+    yield Row("resume_cold", "The same with no cache", seconds[0], "s")
+
+
+def listing(runs: int, scale: int) -> Iterator[Row]:
+    with new_rig() as rig:
+        writer = new_writer(rig)
+        for number in range(1_000 * scale):
+            grow(writer, rig, f"{number:016x}", 1_000 // EVENTS_IN_A_TURN - 1)
+        size = writer.log.last_position()
+        writer.log.close()
+        cold, *warm = (rig.seconds(*COMMAND, "list") for _ in range(runs + 1))
+    yield Row("list", f"`list` on {size:,} events", statistics.median(warm), "s", scale)
+    yield Row("list_cold", "The same with no cache", cold, "s")
