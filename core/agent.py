@@ -187,6 +187,7 @@ class Agent:
             instructions=self._instructions,
             context=state.context and state.context[1],
             autonomy=state.oversight.autonomy,
+            mcp_servers=self.tree.ports.mcp.descriptions if self.tree.ports.mcp else None,
         )
         rendered = self.bench.writer.secrets.recordable(
             SystemRendered(segments, (prompts.IPYTHON,))

@@ -1,6 +1,6 @@
 """Answers what a cell asks of the host. Each call is recorded with its answer before it returns."""
 
-from asyncio import Task, current_task, wait
+from asyncio import CancelledError, Task, current_task, wait
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -9,6 +9,7 @@ from .answers import Answer
 from .errors import UsageError
 from .events import HostCalled
 from .harness_calls import HarnessCalls
+from .mcp_calls import CALL_TOOL, McpCalls
 from .ports import GREETING, HostAnswer
 from .session_calls import SessionCalls
 from .snapshot_access import may_load
@@ -26,19 +27,40 @@ _MAX_REPEATED = 1_000
 
 class HostCalls:
     def __init__(self, agent: "Agent") -> None:
-        self._bench = agent.bench
-        families = (HarnessCalls(agent), SessionCalls(agent), TreeCalls(agent))
+        self._bench, self._tree = agent.bench, agent.tree
+        families = (
+            HarnessCalls(agent),
+            SessionCalls(agent),
+            TreeCalls(agent),
+            McpCalls(agent.tree.ports.mcp),
+        )
         self._methods = {name: m for family in families for name, m in family.methods().items()}
         self._waiting: set[Task[Any]] = set()
 
     async def answer(self, method: str, arguments: dict[str, Any]) -> HostAnswer:
         if method == GREETING:
             return self._context()
-        bench, error, cause = self._bench, None, self._bench.state.kernel.cell_event
+        error, cause = None, self._bench.state.kernel.cell_event
         try:
             found = await self._call(method, arguments)
         except (UsageError, msgspec.ValidationError) as problem:
             found, error = Answer(), f"{method}: {problem}"
+        except CancelledError:
+            if method == CALL_TOOL and self._tree.fault is None:
+                error = f"{method}: the cell stopped waiting, so the outcome is unknown"
+                self._record(method, arguments, Answer(), error, cause)
+            raise
+        return self._record(method, arguments, found, error, cause)
+
+    def _record(
+        self,
+        method: str,
+        arguments: dict[str, Any],
+        found: Answer,
+        error: str | None,
+        cause: str | None,
+    ) -> HostAnswer:
+        bench = self._bench
         answer = bench.writer.secrets.recordable(HostAnswer(found.value, error))
         encoded = msgspec.json.encode(answer.answer)
         large = len(encoded) > MAX_INLINE_ANSWER

@@ -114,6 +114,18 @@ class Models(Protocol):
 RunGate = Callable[[str, float], Awaitable[GateFinished]]
 
 
+class McpServers(Protocol):
+    """Both calls raise UsageError for whatever goes wrong with a server."""
+
+    @property
+    def descriptions(self) -> Mapping[str, str]:
+        """By name. A description may be empty."""
+
+    async def list_tools(self, server: str) -> list[dict[str, Any]]: ...
+
+    async def call_tool(self, server: str, tool: str, arguments: dict[str, Any]) -> Any: ...
+
+
 class CellResult(Value, frozen=True):
     status: CellStatus
     output: str

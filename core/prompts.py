@@ -127,6 +127,7 @@ def system_segments(
     instructions: Mapping[str, str],
     context: ContextLoaded | None = None,
     autonomy: Autonomy | None = None,
+    mcp_servers: Mapping[str, str] | None = None,
 ) -> tuple[Segment, ...]:
     """The system prompt up to the harness block. The base comes first, the same for everyone."""
     place = f"Workspace: {setup.workspace}\nPlatform: {platform}\nSession started: {date}"
@@ -140,6 +141,8 @@ def system_segments(
     if setup.rules:
         rules = "\n".join(f"- {rule}" for rule in setup.rules)
         segments.append(Segment("rules", f"# Standing rules from the user\n{rules}"))
+    if mcp_servers:
+        segments.append(Segment("mcp", _mcp(mcp_servers)))
     if start.depth:
         segments.append(Segment("role", _role(start, setup)))
     if autonomy and autonomy.unattended:
@@ -147,6 +150,15 @@ def system_segments(
     if context:
         segments.append(Segment("context", f"# The variable `context`\n{context.shape}"))
     return tuple(segments)
+
+
+def _mcp(servers: Mapping[str, str]) -> str:
+    usage = (
+        "`await mcp.list_tools(server)` gives a server's tools, each with its inputSchema. "
+        "`await mcp.call_tool(server, tool, {...})` calls one. The servers are:"
+    )
+    named = (f"- {name!r}: {about}".removesuffix(": ") for name, about in servers.items())
+    return "\n".join(["# MCP servers", usage, *named])
 
 
 def _role(start: SessionStarted, setup: Setup) -> str:

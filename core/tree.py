@@ -19,7 +19,7 @@ from .effects import FinishRun
 from .events import Autonomy, MessageSent, RunFinished, RunStatus, tags_of
 from .mail import PostOffice
 from .messages import Purpose
-from .ports import Disk, Kernel, Models, OnDelta, RunGate
+from .ports import Disk, Kernel, McpServers, Models, OnDelta, RunGate
 from .session import Recover, Session
 from .streams import receiver_of
 from .values import Value
@@ -50,6 +50,7 @@ class Ports:
     # Where a reply to that session's call goes as it streams.
     deltas_of: Callable[[str, Purpose], OnDelta]
     platform: str
+    mcp: McpServers | None = None
 
 
 class Tree:

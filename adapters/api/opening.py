@@ -1,7 +1,7 @@
 """Wires one tree: its lock, its set-up, its models, its sandbox and its kernels."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, ExitStack
 from datetime import datetime, timedelta
 from functools import partial
@@ -33,11 +33,12 @@ from ...core.tree import Policy, Ports, Tree
 from ...core.workbench import Workbench
 from ...projections.sessions import SessionRow
 from ..config import context_files
-from ..config.settings import Settings
+from ..config.settings import McpServer, Settings
 from ..diagnostics import Diagnostics
 from ..kernel.gates import run_gate
 from ..kernel.ipython import IPythonKernel
 from ..kernel.launcher import Launcher
+from ..mcp.servers import Servers, tokens_in
 from ..providers.credentials import environment_without_keys
 from ..sandbox.enclosure import Enclosure
 from ..sandbox.places import temp_root
@@ -72,6 +73,7 @@ class Opening:
         on_commit: Callable[[Record], None],
         *,
         pinned: Pinned | None = None,
+        mcp_servers: Mapping[str, McpServer] | None = None,
     ) -> None:
         """`pinned` sets a new session's harness apart from the live one."""
         self._pinned = None if resumed else pinned
@@ -79,6 +81,9 @@ class Opening:
         self._stack, self._home, self._options = stack, home, options
         self._catalog = catalog_for(home, options)
         self._secrets = home.secrets(self._catalog.models)
+        self._mcp_servers = {**self._catalog.settings.mcp_servers, **(mcp_servers or {})}
+        for token in tokens_in(self._mcp_servers):
+            self._secrets.add(token)
         self._diagnostics = Diagnostics(self._secrets)
 
         def committed(record: Record) -> None:
@@ -119,6 +124,8 @@ class Opening:
         bench = self.resumed or self._locked_bench()
         launcher = Launcher(bench.session.stream, enclosure)
         self._stack.push_async_callback(launcher.close)
+        servers = Servers(self._mcp_servers, setup.workspace, environment, self._secrets)
+        self._stack.push_async_callback(servers.close)
         ports = Ports(
             models=models,
             new_kernel=partial(
@@ -128,6 +135,7 @@ class Opening:
             run_gate=partial(run_gate, bench.session.stream, enclosure, self._secrets),
             deltas_of=deltas_of,
             platform=f"{platform.system()}, Python {platform.python_version()}",
+            mcp=servers,
         )
         with ExitStack() as naming:
             if setup.name is not None and setup.name != (kept and kept.name):

@@ -94,6 +94,25 @@ class OAuthClient(Section, frozen=True):
     scope: str | None = None
 
 
+class McpServer(Section, frozen=True):
+    # Needed only for "sse": otherwise `command` or `url` says which it is.
+    type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = {}
+    description: str = ""
+    enabled: bool = True
+    startup_timeout_ms: Milliseconds = 60_000
+    call_timeout_ms: Milliseconds = 120_000
+
+    def __post_init__(self) -> None:
+        if (self.command is None) == (self.url is None):
+            raise ValueError('a server has either a "command" or a "url"')
+
+
 class StoreSetting(Section, frozen=True):
     # A PostgreSQL URL. Without one, the log is in the home.
     store: str | None = None
@@ -114,6 +133,7 @@ class Settings(StoreSetting, frozen=True):
     auto_refine: AutoRefine = AutoRefine()
     harness: HarnessSettings = HarnessSettings()
     sandbox: SandboxMode | SandboxSettings = "auto"
+    mcp_servers: dict[str, McpServer] = {}
 
 
 class Cost(Section, frozen=True):

@@ -63,6 +63,27 @@ class Refine:
         return dict(self._host.call("refine.run", instructions=instructions, scope=scope))
 
 
+class Mcp:
+    """The MCP servers that the user has set up. The system prompt names them, if there are any."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    async def list_tools(self, server: str) -> list[Item]:
+        """Each has a .name, a .description, and in .inputSchema its arguments as JSON Schema."""
+        return [*map(Item, await self._host.wait_for("mcp.list_tools", server=server))]
+
+    async def call_tool(
+        self, server: str, tool: str, arguments: dict[str, Any] | None = None
+    ) -> Any:
+        """The tool's structured result if it has one, else its text, else its content blocks.
+
+        Raises HostError if the tool or the server fails.
+        """
+        asked: dict[str, Any] = {"server": server, "tool": tool, "arguments": arguments}
+        return await self._host.wait_for("mcp.call_tool", **asked)
+
+
 def ready_names(host: Host, skills: Skills) -> dict[str, object]:
     return {
         "rlm": Rlm(host, Harness(host, skills.refresh)),
@@ -71,6 +92,7 @@ def ready_names(host: Host, skills: Skills) -> dict[str, object]:
         "compact": Compact(host),
         "goal": Goal(host),
         "history": History(host),
+        "mcp": Mcp(host),
         "refine": Refine(host),
         "edit": edit,
     }

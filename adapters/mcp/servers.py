@@ -1,0 +1,111 @@
+"""One tree's MCP servers. Each starts on first use, and only then is the SDK imported."""
+
+import asyncio
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from ...core.errors import UsageError
+from ...core.secrets import Secrets
+from ...core.text import one_line
+from ..config.settings import McpServer
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+T = TypeVar("T")
+
+_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+_SECRET_NAME = re.compile(
+    r"auth|key|token|secret|cookie|pass|credential|bearer|(^|[-_])(pat|dsn)$", re.IGNORECASE
+)
+_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
+_ASSIGNMENT = re.compile(r"([\w-]+)=([^&\s]+)")
+
+
+def tokens_in(servers: Mapping[str, McpServer]) -> Iterator[str]:
+    """The secrets among their settings. Other values, such as paths, must stay readable."""
+    for server in servers.values():
+        named = [*server.env.items(), *server.headers.items()]
+        for written in (server.url or "", *server.args, *(value for _, value in named)):
+            value = _expanded(written, strict=False)
+            named += [(name, os.environ.get(name, "")) for name, _ in _REFERENCE.findall(written)]
+            named += _ASSIGNMENT.findall(value)
+            for password in _URL_PASSWORD.findall(value):
+                yield from (password, unquote(password))
+        for name, written in named:
+            value = _expanded(written, strict=False)
+            if _SECRET_NAME.search(name) and not (os.path.isabs(value) and os.path.exists(value)):
+                yield re.sub(r"(?i)^(bearer|basic|token) +", "", value)
+
+
+def _expanded(written: str, *, strict: bool = True) -> str:
+    def value_of(reference: re.Match[str]) -> str:
+        name, default = reference.groups()
+        if strict and default is None and name not in os.environ:
+            raise UsageError(f"the server's settings refer to ${name}, which is not set")
+        return os.environ.get(name) or default or ""
+
+    return _REFERENCE.sub(value_of, written)
+
+
+def _resolved(server: McpServer, workspace: str) -> McpServer:
+    return replace(
+        server,
+        command=server.command and os.path.expanduser(_expanded(server.command)),
+        args=[*map(_expanded, server.args)],
+        env={name: _expanded(value) for name, value in server.env.items()},
+        cwd=os.path.join(workspace, os.path.expanduser(_expanded(server.cwd or ""))),
+        url=server.url and _expanded(server.url),
+        headers={name: _expanded(value).strip() for name, value in server.headers.items()},
+    )
+
+
+class Servers:
+    def __init__(
+        self,
+        servers: Mapping[str, McpServer],
+        workspace: str,
+        environment: Mapping[str, str],
+        secrets: Secrets,
+    ) -> None:
+        self._servers = {name: server for name, server in servers.items() if server.enabled}
+        self._workspace, self._environment, self._secrets = workspace, environment, secrets
+        self._current: dict[str, Connection] = {}
+        self._opened: list[Connection] = []
+
+    @property
+    def descriptions(self) -> Mapping[str, str]:
+        return {name: self._servers[name].description for name in sorted(self._servers)}
+
+    async def list_tools(self, server: str) -> list[dict[str, Any]]:
+        return await self._use(server, lambda connection: connection.list_tools())
+
+    async def call_tool(self, server: str, tool: str, arguments: dict[str, Any]) -> Any:
+        return await self._use(server, lambda connection: connection.call_tool(tool, arguments))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(connection.close() for connection in self._opened))
+
+    async def _use(self, name: str, request: Callable[["Connection"], Awaitable[T]]) -> T:
+        if name not in self._servers:
+            known = ", ".join(self.descriptions) or "none, as settings.json has no mcpServers"
+            raise UsageError(f"no server {one_line(name, 80)!r}; the servers are: {known}")
+        # It takes a second, in which the other agents go on.
+        await asyncio.to_thread(import_module, ".connection", __package__)
+        from .connection import Connection, ServerError
+
+        if name not in self._current or self._current[name].retired:
+            server = _resolved(self._servers[name], self._workspace)
+            self._current[name] = Connection(server, self._environment)
+            self._opened = [*(c for c in self._opened if not c.closed), self._current[name]]
+        try:
+            return await request(self._current[name])
+        except ServerError as error:
+            told = one_line(self._secrets.redact(str(error)), 4_000)
+            raise UsageError(f"the server {name!r} {told}") from None
