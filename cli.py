@@ -90,7 +90,10 @@ def _dispatch(arguments: list[str]) -> None:
 
 def _refuse_mistyped_command(arguments: list[str]) -> None:
     runs = any(
-        word == "--print" or (word[:1] == "-" != word[1:2] and "p" in word) for word in arguments
+        word.startswith(("--print", "--mode="))
+        or word == "--mode"
+        or (word[:1] == "-" != word[1:2] and "p" in word)
+        for word in arguments
     )
     if arguments and arguments[0].isalpha() and not runs:
         close = difflib.get_close_matches(arguments[0], _COMMANDS, n=1)

@@ -48,7 +48,7 @@ async def run(
             if isinstance(order, ChangeGoal) and not (
                 order.status and state.oversight.goal_is_open
             ):
-                return RunResult(resumed.id, "done", _goal_line(state))
+                return RunResult(resumed.id, "done", goal_line(state))
             if order is None and not _has_work(home, state):
                 home.warn(
                     f"session {resumed.id} has nothing left to finish; give a prompt to go on"
@@ -61,7 +61,7 @@ async def run(
         began_at = home.log.last_position()
         await tree.run()
         trail_cache.keep_up(home.log, began_at)
-        return _result(home, tree.top.bench, asked_for, order)
+        return result_of(home, tree.top.bench, asked_for, order)
 
 
 def run_blocking(
@@ -84,12 +84,12 @@ def _has_work(home: Home, state: Session) -> bool:
     return state.unfinished or bool(mail.pending(home.log, state.id, state.consumed))
 
 
-def _goal_line(state: Session) -> str:
+def goal_line(state: Session) -> str:
     goal = state.oversight.goal
     return f"The goal is {goal.status}: {goal.text}" if goal else "There is no goal."
 
 
-def _result(home: Home, bench: Workbench, asked_for: list[str], order: Order | None) -> RunResult:
+def result_of(home: Home, bench: Workbench, asked_for: list[str], order: Order | None) -> RunResult:
     state, status = bench.state, bench.state.run.status or "done"
     made = bench.harness.state.refinements.get(asked_for[-1]) if asked_for else None
     error = state.run.error or (made.reason if made and made.status == "failed" else None)
@@ -97,7 +97,7 @@ def _result(home: Home, bench: Workbench, asked_for: list[str], order: Order | N
     return RunResult(
         session=state.id,
         status="failed" if error and status == "done" else status,
-        answer=_goal_line(state) if isinstance(order, ChangeGoal) and not answer else answer,
+        answer=goal_line(state) if isinstance(order, ChangeGoal) and not answer else answer,
         error=error,
         refinement=home.view(made) if made else None,
     )

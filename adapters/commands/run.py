@@ -2,17 +2,20 @@
 
 import signal
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ...core.errors import BudgetError, RefoldError, UsageError
-from ..terminal.screen import Aside
+from ..terminal.screen import Aside, Screen
 from .common import out, store
 from .run_flags import run_flags
 
 if TYPE_CHECKING:
     from ...projections.views import RunResult
+
+T = TypeVar("T")
 
 
 @click.command()
@@ -25,17 +28,32 @@ if TYPE_CHECKING:
 )
 @click.option("-r", "--resume", metavar="SESSION", help="Go on with a session, by id or name.")
 @click.option(
-    "--mode", type=click.Choice(["text"]), expose_value=False, help="The form of the output."
+    "--mode",
+    type=click.Choice(["text", "json", "acp"]),
+    default="text",
+    help="The answer as text, the run as JSON lines, or serve an editor.",
 )
 @run_flags
 def run(
-    words: tuple[str, ...], to_the_end: bool, latest: bool, resume: str | None, **options: Any
+    words: tuple[str, ...],
+    to_the_end: bool,
+    latest: bool,
+    resume: str | None,
+    mode: str,
+    **options: Any,
 ) -> None:
     """A self-improving agent whose every step is an event in a log, to replay, audit or roll back.
 
     Piped input and @FILEs join the prompt. The answer goes to stdout, and progress to stderr.
     """
-    if not to_the_end:
+    if mode == "acp":
+        if words or latest or resume is not None or options["goal"] or options["cwd"]:
+            raise UsageError("with --mode acp, the editor gives the prompt, folder and session")
+        from .protocols import serve_editor
+
+        serve_editor(store(), options, _drive)
+        return
+    if not to_the_end and mode == "text":
         raise UsageError('add -p to run a task, as in `refold -p "fix the tests"`; see --help')
     if latest and resume is not None:
         raise UsageError("-c and -r each choose a session; give one of them")
@@ -50,21 +68,33 @@ def run(
     prompt, options["context_text"] = prompt_from(words, aside.warn)
     if latest:
         resume = latest_in(opened._home.index.current(), str(workspace_at(options["cwd"]))).id
+    tell = partial(_print, is_command=prompt.lstrip().startswith("/refine"))
+    if mode == "json":
+        from .protocols import stream_json
+
+        stream_json(opened, prompt, resume, options, _drive, tell)
+        return
     progress = Progress(aside)
     running = opened.arun(
         prompt, resume=resume, on_event=progress.event, on_delta=progress.delta, **options
     )
     try:
-        result = asyncio.run(_until_signalled(running))
+        result = _drive(running)
     except asyncio.CancelledError:
         if progress.session:
             aside.say(f"To go on: refold -p -r {progress.session}")
         raise click.Abort from None
     progress.finish(result.status)
-    _print(result, is_command=prompt.lstrip().startswith("/refine"))
+    tell(result, out())
 
 
-async def _until_signalled(running: Coroutine[Any, Any, "RunResult"]) -> "RunResult":
+def _drive(running: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    return asyncio.run(_until_signalled(running))
+
+
+async def _until_signalled(running: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     task = asyncio.create_task(running)
@@ -75,20 +105,20 @@ async def _until_signalled(running: Coroutine[Any, Any, "RunResult"]) -> "RunRes
     return await task
 
 
-def _print(result: "RunResult", *, is_command: bool) -> None:
+def _print(result: "RunResult", screen: Screen, *, is_command: bool) -> None:
     from ...core.harness import short_id
     from ..terminal.refinements import refinement_lines
 
     refinement = result.refinement
     if result.answer.strip():
-        out().say(result.answer.strip("\n"))
+        screen.say(result.answer.strip("\n"))
     if refinement and refinement.status == "failed":
         raise RefoldError(f"{short_id(refinement.id)} failed, so nothing changed: {result.error}")
     if refinement:
-        out().show(refinement_lines(refinement))
+        screen.show(refinement_lines(refinement))
         if refinement.status == "held":
             Aside().say("It is not in effect. To decide it: refold review")
     elif is_command and not result.error:
-        out().say("The refiner found nothing to change.")
+        screen.say("The refiner found nothing to change.")
     if result.error:
         raise (BudgetError if result.status == "budget" else RefoldError)(result.error)

@@ -1,0 +1,1 @@
+"""refold as an Agent Client Protocol agent, for editors."""

@@ -1,0 +1,150 @@
+"""Serves the protocol on standard input and output, through the official SDK."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, cast
+
+import acp
+from acp import schema
+from acp.connection import StreamDirection, StreamEvent
+
+from ... import __version__
+from ...core.errors import RefoldError, UsageError
+from ...projections.editor_updates import Update
+from ..api.options import RunOptions
+from ..api.store import Store
+from .conversation import Conversation
+from .requests import prompt_text, servers_in
+
+_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_COMMANDS = {
+    "refine": ("Keep this session's lessons in the harness", "[--global] [FOCUS] | rollback ID"),
+    "compact": ("Replace the start of the conversation with a summary", "[WHAT TO KEEP]"),
+    "goal": ("Work until an objective is met", "OBJECTIVE | status | pause | resume | clear"),
+}
+
+
+async def serve(store: Store, options: RunOptions) -> None:
+    """Until the editor closes standard input. Work under way is then interrupted, resumably."""
+    agent = EditorAgent(store, options)
+    sending = asyncio.create_task(agent.send_updates())
+    try:
+        # The SDK answers "method not found" for what the class leaves out.
+        await acp.run_agent(cast(acp.Agent, agent), observers=[agent.observe])
+    finally:
+        await agent.close()
+        sending.cancel()
+
+
+class EditorAgent:
+    _client: acp.Client
+
+    def __init__(self, store: Store, options: RunOptions) -> None:
+        self._store, self._options = store, options
+        self._open: dict[str, Conversation] = {}
+        # A run never waits for the editor to read.
+        self._outbox = asyncio.Queue[tuple[str, Update]]()
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._client = conn
+
+    async def initialize(self, protocol_version: int, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="refold", version=__version__),
+            auth_methods=[],
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+                session_capabilities=schema.SessionCapabilities(
+                    close=schema.SessionCloseCapabilities()
+                ),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        async with self._answering():
+            return schema.NewSessionResponse(session_id=await self._begin(cwd, mcp_servers, None))
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        async with self._answering():
+            await self.close_session(session_id)
+            self._advertise(await self._begin(cwd, mcp_servers, session_id))
+            return schema.LoadSessionResponse()
+
+    async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
+        async with self._answering():
+            if session_id not in self._open:
+                raise UsageError(f"session {session_id!r} is not open here; load it first")
+            stop = await self._open[session_id].prompt(prompt_text(prompt))
+            return schema.PromptResponse(stop_reason=stop)
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if conversation := self._open.get(session_id):
+            conversation.cancel()
+
+    async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
+        if conversation := self._open.pop(session_id, None):
+            await conversation.close()
+        return schema.CloseSessionResponse()
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.close_session, list(self._open)))
+
+    def observe(self, event: StreamEvent) -> None:
+        """An editor drops updates to a new session until it has been given the id."""
+        result = event.message.get("result")
+        if event.direction == StreamDirection.OUTGOING and result and "sessionId" in result:
+            self._advertise(result["sessionId"])
+
+    async def send_updates(self) -> None:
+        while True:
+            session, update = await self._outbox.get()
+            told = schema.SessionNotification.model_validate(
+                {"sessionId": session, "update": update}
+            )
+            with suppress(ConnectionError):
+                await self._client.session_update(session_id=session, update=told.update)
+            self._outbox.task_done()
+
+    async def _begin(self, cwd: str, servers: list[Any] | None, resume: str | None) -> str:
+        if not os.path.isabs(cwd):
+            raise UsageError(f"cwd must be an absolute path, and {cwd!r} is not")
+        options: RunOptions = {**self._options, "cwd": cwd}
+        conversation = Conversation(self._store, options, servers_in(servers), self._send)
+        try:
+            await conversation.open(resume)
+        except BaseException:
+            await conversation.close()
+            raise
+        self._open[conversation.id] = conversation
+        return conversation.id
+
+    def _advertise(self, session: str) -> None:
+        commands = [
+            {"name": name, "description": description, "input": {"hint": hint}}
+            for name, (description, hint) in _COMMANDS.items()
+        ]
+        update = {"sessionUpdate": "available_commands_update", "availableCommands": commands}
+        self._send(session, update)
+
+    def _send(self, session: str, update: Update) -> None:
+        self._outbox.put_nowait((session, update))
+
+    @asynccontextmanager
+    async def _answering(self) -> AsyncIterator[None]:
+        """A request's updates go out before its answer, and its error is the one line."""
+        try:
+            yield
+        except RefoldError as error:
+            await self._outbox.join()
+            code = _INVALID_PARAMS if isinstance(error, UsageError) else _INTERNAL_ERROR
+            raise acp.RequestError(code, str(error)) from None
+        await self._outbox.join()

@@ -1,0 +1,124 @@
+"""A session as the `session/update` bodies of the Agent Client Protocol.
+
+Live and replayed events go through the same fold. Live, a reply's text has already streamed.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..core.events import (
+    CallRefused,
+    CellFinished,
+    CellStarted,
+    ContextCompacted,
+    GateFinished,
+    MessageReceived,
+    ModelFailed,
+    ModelReplied,
+    ModelRequested,
+    ModelSwitched,
+)
+from ..core.messages import StopReason, Text, Thinking
+from ..core.records import Record
+from ..core.text import one_line
+
+Update = dict[str, Any]
+
+_CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}
+
+
+class EditorUpdates:
+    def __init__(self) -> None:
+        # Of the last reply in the conversation.
+        self.stop: StopReason | None = None
+        self._streamed: set[str] = set()
+        # Providers use a call's id again, so a tool call goes by its first event.
+        self._cell: Update = {}
+        self._code = ""
+        self._in_paragraph = False
+
+    def delta(self, kind: str, text: str) -> Iterator[Update]:
+        if kind in _CHUNKS:
+            if kind == "text" and kind not in self._streamed and self._in_paragraph:
+                text = f"\n\n{text}"
+            self._streamed.add(kind)
+            self._in_paragraph = kind == "text"
+            yield _chunk(_CHUNKS[kind], text)
+
+    def new_prompt(self) -> None:
+        self.stop, self._in_paragraph = None, False
+
+    def note(self, text: str) -> Iterator[Update]:
+        """A paragraph from refold itself."""
+        yield _chunk(_CHUNKS["text"], "\n\n" * self._in_paragraph + text)
+        self._in_paragraph = True
+
+    def event(self, record: Record, *, replayed: bool = False) -> Iterator[Update]:
+        match fact := record.fact:
+            # The editor shows its own prompt, but not one that came by the inbox.
+            case MessageReceived(relation="user") if replayed or fact.message:
+                self._in_paragraph = False
+                yield _chunk("user_message_chunk", fact.text)
+            case ModelRequested(prompt=None):
+                self._streamed = set()
+            case ModelReplied(prompt=None):
+                self.stop, shown = fact.stop, set(self._streamed)
+                for part in fact.parts:
+                    kind = "text" if isinstance(part, Text) else "thinking"
+                    if isinstance(part, Text | Thinking) and part.text and kind not in shown:
+                        yield from self.delta(kind, part.text)
+                self._streamed = set()
+            case ModelFailed(prompt=None, abandoned=False) if fact.retry_in and not replayed:
+                yield from self.note(_aside(f"{fact.error}; trying again"))
+            case ModelSwitched():
+                yield from self.note(_aside(f"Going on with {fact.model}: {fact.reason}"))
+            case ContextCompacted():
+                yield from self.note(_aside("The conversation was compacted."))
+            case GateFinished():
+                title = f"Gate: {one_line(fact.command, 80)}"
+                yield self._whole_call(record, title, fact.output, fact.status == "passed")
+            case CallRefused():
+                yield self._whole_call(record, "A call that was not run", fact.output, False)
+            case CellStarted():
+                self._cell, self._code = {"toolCallId": record.id}, fact.code
+                yield self._call(record, one_line(fact.code, 80) or "An empty cell") | {
+                    "status": "in_progress",
+                    "rawInput": {"code": fact.code},
+                    "content": [_content(fact.code, "python")],
+                }
+            case CellFinished() if self._cell:
+                yield self._cell | {
+                    "sessionUpdate": "tool_call_update",
+                    "status": "completed" if fact.status == "ok" else "failed",
+                    "rawOutput": {"status": fact.status, "output": fact.output},
+                    # An update replaces the content, so the code is given again.
+                    "content": [_content(self._code, "python"), _content(fact.output)],
+                }
+
+    def _call(self, record: Record, title: str) -> Update:
+        self._in_paragraph = False
+        named = {"sessionUpdate": "tool_call", "toolCallId": record.id}
+        return named | {"title": title, "kind": "execute"}
+
+    def _whole_call(self, record: Record, title: str, output: str, went_well: bool) -> Update:
+        status = "completed" if went_well else "failed"
+        return self._call(record, title) | {"status": status, "content": [_content(output)]}
+
+
+def fenced(text: str, language: str = "") -> str:
+    """Editors read Markdown. The fence is longer than any in the text, which so stays text."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _aside(text: str) -> str:
+    return fenced(one_line(text, 500))
+
+
+def _chunk(kind: str, text: str) -> Update:
+    return {"sessionUpdate": kind, "content": {"type": "text", "text": text}}
+
+
+def _content(text: str, language: str = "") -> Update:
+    return {"type": "content", "content": {"type": "text", "text": fenced(text, language)}}
