@@ -50,7 +50,9 @@ def stream_json(
         tell(result, Screen(told))
     finally:
         asked = slash.read_prompt(prompt)
-        if isinstance(asked, slash.Undo) or not slash.converses(asked):
+        if result.session is None:
+            Aside().say(told.getvalue().strip())
+        elif isinstance(asked, slash.Undo) or not slash.converses(asked):
             text = told.getvalue().strip() or result.error or ""
             lines.command_result(result.session, text, success=not result.error)
         lines.end(RunFinished(cast(RunStatus, result.status), result.error), result.session)

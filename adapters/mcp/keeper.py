@@ -70,7 +70,7 @@ def main() -> NoReturn:
             order["words"], env=order["env"], cwd=order["cwd"], stdout=pipe, stderr=pipe
         )
     except (OSError, ValueError) as error:
-        _end(f"can't be started ({error}); check its command")
+        _end(f"can't be started ({error}); check its command and cwd")
     said: list[bytes] = []
     readers = [
         threading.Thread(target=_relay, args=[server.stdout]),

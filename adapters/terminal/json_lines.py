@@ -33,7 +33,7 @@ class JsonLines:
     def delta(self, kind: str, text: str) -> None:
         self._write(self._lines.delta(kind, text))
 
-    def command_result(self, session: str | None, text: str, *, success: bool) -> None:
+    def command_result(self, session: str, text: str, *, success: bool) -> None:
         self._start(session)
         self._write(self._lines.command_result(text, success=success))
 

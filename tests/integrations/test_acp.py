@@ -31,7 +31,10 @@ class Editor:
 
     async def ask(self, session, *blocks):
         self.updates = []
-        prompt = [schema.TextContentBlock(type="text", text=b) if isinstance(b, str) else b for b in blocks]
+        prompt = [
+            schema.TextContentBlock(type="text", text=b) if isinstance(b, str) else b
+            for b in blocks
+        ]
         return (await self.agent.prompt(session_id=session, prompt=prompt)).stop_reason
 
 
@@ -75,7 +78,9 @@ def test_a_conversation_keeps_its_kernel_and_loads_again_from_the_log(
 
             held = schema.TextResourceContents(uri="file:///a%20b.py", text="y = 1\n")
             file = schema.EmbeddedResourceContentBlock(type="resource", resource=held)
-            link = schema.ResourceContentBlock(type="resource_link", name="c.py", uri="file:///c.py")
+            link = schema.ResourceContentBlock(
+                type="resource_link", name="c.py", uri="file:///c.py"
+            )
             stop = await editor.ask(session, "Read ", file, " and", link)
             assert stop == "end_turn"
             attached = '<file name="/a b.py">\ny = 1\n</file>'
