@@ -88,7 +88,8 @@ class Conversation(Value, frozen=True):
         return digest_of([self.prefix_digest, self.last.digest if self.last else None])
 
     def request(self) -> Request:
-        return Request(self.system_texts(), self.tools, tuple(k.message for k in self.links()))
+        messages = tuple([link.message for link in self.links()])
+        return Request(self.system_texts(), self.tools, messages)
 
     def system_texts(self) -> tuple[str, ...]:
         block = (joined(self.harness_block),) if self.harness_block else ()

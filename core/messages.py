@@ -65,6 +65,8 @@ class Request(Value, frozen=True):
     system: tuple[str, ...]
     tools: tuple[Tool, ...]
     messages: tuple[Message, ...]
+    # For an encoder that is given only the end: what to add to a message's number.
+    offset: int = 0
 
 
 class ModelChoice(Value, frozen=True):

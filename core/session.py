@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from . import (
     autonomy,
@@ -117,41 +117,55 @@ class Session(Value, frozen=True):
         return conversation.of_prompt(call.prompt) if call and call.prompt else self.talk
 
 
+# Each field that a machine of its own keeps.
+_MACHINES = {
+    "talk": conversation,
+    "kernel": cells,
+    "model_calls": calls,
+    "view": harness_view,
+    "refines": refining,
+    "guards": guarding,
+    "saves": snapshots,
+    "compaction": compaction,
+    "consumed": mail,
+    "family": family,
+    "ledger": budget,
+    "oversight": autonomy,
+    "failover": failover,
+}
+# Most facts concern few machines, and a machine can't act on one that it doesn't import.
+_CONCERNED = {
+    kind: [(field, m.evolve) for field, m in _MACHINES.items() if kind.__name__ in vars(m)]
+    for kind in Fact.__subclasses__()
+}
+
+
 def evolve(state: Session, record: Record) -> Session:
-    state = _evolve_run(state, record)
-    return Session(
-        state.start,
-        state.started_at,
-        state.setup,
-        state.run,
-        state.answer,
-        conversation.evolve(state.talk, record),
-        cells.evolve(state.kernel, record),
-        calls.evolve(state.model_calls, record),
-        harness_view.evolve(state.view, record),
-        refining.evolve(state.refines, record),
-        guarding.evolve(state.guards, record),
-        snapshots.evolve(state.saves, record),
-        compaction.evolve(state.compaction, record),
-        mail.evolve(state.consumed, record),
-        family.evolve(state.family, record),
-        budget.evolve(state.ledger, record),
-        autonomy.evolve(state.oversight, record),
-        failover.evolve(state.failover, record),
-        state.context,
-        record.header.time,
-    )
+    return fold(state, (record,))
 
 
 def fold(state: Session, records: Iterable[Record]) -> Session:
+    fields = asdict(state)
     for record in records:
-        state = evolve(state, record)
-    return state
+        kind = type(record.fact)
+        if kind in _OWN_FACTS and _concerns_run(record.fact):
+            fields = asdict(_evolve_run(Session(**fields), record))
+        for field, step in _CONCERNED[kind]:
+            fields[field] = step(fields[field], record)
+        fields["updated_at"] = record.header.time
+    return Session(**fields)
+
+
+_OWN_FACTS = {kind for kind in Fact.__subclasses__() if kind.__name__ in globals()}
+
+
+def _concerns_run(fact: Fact) -> bool:
+    return not isinstance(fact, ModelReplied) or not (fact.prompt or calls_of(fact.parts))
 
 
 def _evolve_run(state: Session, record: Record) -> Session:
     match fact := record.fact:
-        case ModelReplied(prompt=None) if not calls_of(fact.parts):
+        case ModelReplied():
             run = replace(state.run, error=_BAD_ENDINGS.get(fact.stop))
             return replace(state, answer=text_of(fact.parts), run=run)
         case ModelFailed(purpose="turn" | "compact", retry_in=None):

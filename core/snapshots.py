@@ -21,6 +21,8 @@ from .records import Record
 from .values import Value
 
 KEPT = 3
+# Cells since a snapshot. Only a history with none, such as an imported one, has more.
+_MAX_UNSAVED = 1_000
 
 
 class Saved(Value, frozen=True):
@@ -66,7 +68,9 @@ def evolve(state: Snapshots, record: Record) -> Snapshots:
         case CellStarted():
             return state if state.has_state else replace(state, has_state=True)
         case CellFinished() if fact.status not in ("died", "unknown"):
-            return replace(state, finished=(*state.finished, (fact.cell, fact.bound)))
+            return replace(
+                state, finished=(*state.finished[-_MAX_UNSAVED:], (fact.cell, fact.bound))
+            )
         case KernelSnapshotted():
             saved = (Saved(record.id, fact), *state.saved)[:KEPT]
             oldest = saved[-1].fact.cell if len(saved) == KEPT else 0

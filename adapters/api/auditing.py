@@ -1,7 +1,6 @@
 """Reads that check the log as they go: events, replay and verification."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,7 +14,7 @@ from ...core.streams import store_of
 from ...projections import integrity, replay, sessions
 from ...projections.integrity import Problem, Verification
 from ...projections.replay import RebuiltRequest, Replay
-from ..providers.apis import encode_as
+from ..providers.bodies import Bodies
 from .home import Home
 
 
@@ -54,7 +53,7 @@ def record_at(home: Home, position: int) -> Record:
 
 
 def _encoder(home: Home) -> replay.Encode:
-    return partial(encode_as, home.log.get_blob)
+    return Bodies(home.log.get_blob).encode_as
 
 
 def request_at(home: Home, position: int) -> RebuiltRequest:

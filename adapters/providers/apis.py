@@ -29,11 +29,3 @@ def body_of(model: ModelChoice, request: Request, read_blob: ReadBlob) -> bytes:
     return msgspec.json.encode(
         APIS[model.api].encode(model, with_images(model, request, read_blob))
     )
-
-
-def encode_as(
-    read_blob: ReadBlob, encoder: str, model: ModelChoice, request: Request
-) -> bytes | None:
-    """The body that `encoder` made, or None if that version of it is gone."""
-    api = APIS.get(model.api)
-    return body_of(model, request, read_blob) if api and api.encoder == encoder else None

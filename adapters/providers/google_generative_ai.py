@@ -185,6 +185,7 @@ API = Api(
     version=1,
     encode=encode,
     decoder=StreamDecoder,
+    conversation_key="contents",
     path=_path,
     key_header="x-goog-api-key",
     query="alt=sse",

@@ -74,7 +74,7 @@ def encode(model: ModelChoice, request: Request) -> dict[str, Any]:
             }
             for tool in request.tools
         ]
-    messages = enumerate(portable_messages(model, request))
+    messages = enumerate(portable_messages(model, request), request.offset)
     items = [item for number, message in messages for item in _items(message, number)]
     return body | {"instructions": system, "input": items}
 
@@ -233,5 +233,6 @@ API = Api(
     version=1,
     encode=encode,
     decoder=StreamDecoder,
+    conversation_key="input",
     path=lambda base, _: f"{base.removesuffix('/responses')}/responses",
 )

@@ -22,9 +22,10 @@ from ...core.text import one_line
 from ..config.settings import Timeouts
 from ..diagnostics import Diagnostics
 from .access import AccessError
-from .apis import APIS, body_of
+from .apis import APIS
 from .authorizing import Authorized, Authorizer
 from .aws_frames import FrameReader
+from .bodies import Bodies
 from .deltas import RedactedDeltas
 from .failures import WINDOW_FULL, error_text, kind_of, overflowed_silently, stream_error, wait_in
 from .network import client_for, explain
@@ -51,7 +52,7 @@ class HttpModel:
         diagnostics: Diagnostics,
         read_blob: ReadBlob,
     ) -> None:
-        self._read_blob = read_blob
+        self._bodies = Bodies(read_blob)
         self._endpoint = endpoint
         self._api = APIS[endpoint.choice.api]
         self._timeouts = timeouts
@@ -67,7 +68,7 @@ class HttpModel:
         return self._endpoint.choice
 
     def encode(self, choice: ModelChoice, request: Request) -> Wire:
-        return Wire(self._api.encoder, body_of(choice, request, self._read_blob))
+        return Wire(self._api.encoder, self._bodies.encode(choice, request))
 
     def price(self, usage: Usage) -> float | None:
         return self._endpoint.pricing(usage)

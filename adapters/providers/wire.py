@@ -28,6 +28,7 @@ from ...core.text import encodable
 from ...core.values import deeper_than, map_strings, sha256
 
 _MAX_CALL_ID = 40
+_PORTABLE_ID = re.compile(rf"[A-Za-z0-9_-]{{1,{_MAX_CALL_ID}}}")
 _MAX_NESTING = 16
 _MAX_COUNT = 10**12
 
@@ -57,6 +58,7 @@ class Api:
     decoder: Callable[[OnDelta], Decoder]
     # From the base URL's path and the model's id.
     path: Callable[[str, str], str]
+    conversation_key: str = "messages"
     key_header: str = "authorization"
     headers: Mapping[str, str] = field(default_factory=dict)
     query: str = ""
@@ -91,6 +93,21 @@ def portable_messages(model: ModelChoice, request: Request) -> list[Message]:
     if not kept or kept[0].role != "user":
         kept.insert(0, _OPENING)
     return list(_bridged(kept)) if model.settings.get("alternate") else kept
+
+
+def go_as_they_are(model: ModelChoice, messages: Iterable[Message], call_ids: set[str]) -> bool:
+    """Whether each is encoded the same whatever came before it. Adds their ids to `call_ids`."""
+    for message in messages:
+        calls = calls_of(message.parts)
+        blank = message.role != "tool" and not (calls or text_of(message.parts).strip())
+        foreign = message.role == "assistant" and message.author != model.author
+        if blank or foreign or message.images or model.settings.get("alternate"):
+            return False
+        for call in calls:
+            if call.id in call_ids or not _PORTABLE_ID.fullmatch(call.id):
+                return False
+            call_ids.add(call.id)
+    return True
 
 
 def _own_thinking(model: ModelChoice, message: Message) -> Message:

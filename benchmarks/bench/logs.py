@@ -21,7 +21,7 @@ from refold.core.workbench import Workbench
 MODEL = ModelChoice("scripted", "script", "openai-completions", 128_000, 16_384)
 # The size of every message, here and for the peers.
 TEXT = "The quick brown fox jumps over the lazy dog, again. " * 4
-EVENTS_IN_A_TURN = 4
+EVENTS_IN_A_TURN = 5
 
 
 def new_writer(rig: Rig) -> Writer:
@@ -42,7 +42,8 @@ def grow(writer: Writer, rig: Rig, session: str, turns: int) -> None:
         call = ToolCall(f"call_{cell}", "ipython", json.dumps({"code": f"# {TEXT}"}))
         facts = [requested, replace(replied, parts=(call,), usage=Usage(50_000, 60))]
         facts.append(events.CellStarted(cell, call.id, f"# {TEXT}"))
-        journal.stage([*facts, events.CellFinished(cell, call.id, "ok", TEXT)])
+        facts.append(events.CellFinished(cell, call.id, "ok", TEXT))
+        journal.stage([*facts, events.KernelSnapshotted(cell, (), 0, 0, {}, "3")])
         if cell % 500 == 0 and cell < turns:
             journal.stage([events.ContextCompacted(TEXT, None)])
             writer.commit(journal)
