@@ -196,7 +196,7 @@ def timed(home: Path, arguments: list[str], *, indexed: bool = True) -> tuple[fl
         else:
             (copy / "log.db").symlink_to(home / "log.db")
         if not indexed:
-            trail_cache.path_in(copy).unlink()
+            trail_cache.file_in(copy).path.unlink()
         command = [sys.executable, "-P", "-m", "refold", *arguments]
         environment = os.environ | {"REFOLD_HOME": str(copy)}
         cpu, wall = _children_cpu(), time.perf_counter()

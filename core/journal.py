@@ -90,26 +90,33 @@ class Journal(Generic[S]):
     """`state` is always the fold of the stream's committed events and then the staged ones."""
 
     def __init__(
-        self, writer: Writer, stream: str, initial: S, fold: Callable[[S, Iterable[Record]], S]
+        self,
+        writer: Writer,
+        stream: str,
+        initial: S,
+        fold: Callable[[S, Iterable[Record]], S],
+        tip: Tip | None = None,
     ) -> None:
+        """With `tip`, `initial` is the state that far into the stream."""
         self.writer = writer
         self.stream = stream
         self.state = initial
         self.staged: list[Record] = []
         self._fold = fold
-        self._tip = Tip()
-        self._committed = (initial, self._tip)
-        self._unknown: str | None = None
+        self.tip = tip or Tip()
+        self._committed = (initial, self.tip)
+        # An event that this version doesn't understand, after which nothing may be written.
+        self.unknown: str | None = None
 
     @property
     def last_event(self) -> str | None:
-        return event_id(self.stream, self._tip.version) if self._tip.version else None
+        return event_id(self.stream, self.tip.version) if self.tip.version else None
 
     def catch_up(self) -> S:
         """Fold what has been appended since the last read. Nothing may be staged."""
-        found = self.writer.log.read(self.stream, after=self._tip.version)
+        found = self.writer.log.read(self.stream, after=self.tip.version)
         try:
-            self.state = self._fold(self.state, map(self._follow, intact(found, self._tip)))
+            self.state = self._fold(self.state, map(self._follow, intact(found, self.tip)))
         except BaseException:
             self.discard()
             raise
@@ -117,24 +124,24 @@ class Journal(Generic[S]):
         return self.state
 
     def _follow(self, record: Record) -> Record:
-        self._tip = Tip(record.version, record.hash)
+        self.tip = Tip(record.version, record.hash)
         if isinstance(record.fact, Unreadable):
-            self._unknown = f"event #{record.position} {record.fact.problem}"
+            self.unknown = f"event #{record.position} {record.fact.problem}"
         return record
 
     def stage(
         self, facts: Sequence[Fact], *, cause: str | None = None, actor: Actor | None = None
     ) -> None:
         """The first fact's cause is `cause`; without one, and for the rest, the event before."""
-        if facts and self._unknown:
+        if facts and self.unknown:
             raise StorageError(
-                f"{self._unknown}; upgrade refold to write to {self.stream} (reading still works)"
+                f"{self.unknown}; upgrade refold to write to {self.stream} (reading still works)"
             )
         records = []
         for fact in facts:
             record = seal(
                 self.stream,
-                self._tip,
+                self.tip,
                 self.writer.secrets.recordable(fact),
                 time=self.writer.world.now(),
                 actor=actor or fact.actor,
@@ -146,11 +153,11 @@ class Journal(Generic[S]):
         self.state = self._fold(self.state, records)
 
     def settle(self) -> None:
-        self._committed = (self.state, self._tip)
+        self._committed = (self.state, self.tip)
         self.staged = []
 
     def discard(self) -> None:
-        self.state, self._tip = self._committed
+        self.state, self.tip = self._committed
         self.staged = []
 
 

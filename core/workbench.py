@@ -13,6 +13,7 @@ from .journal import Journal, Writer
 from .lens import Lens, lens_of
 from .lineage import history_to, inherited
 from .ports import World
+from .records import Tip
 from .session import Session
 from .streams import harness_stream, session_stream
 
@@ -60,12 +61,17 @@ class Workbench:
         session_id: str,
         continues: str | None = None,
         harness: Journal[Harness] | None = None,
+        recall: Callable[[str], tuple[Session, Tip] | None] = lambda _: None,
     ) -> None:
-        """`continues` is for a session that is yet to start, from that event of another."""
+        """`continues` is for a session that is yet to start, from that event of another.
+
+        `recall` may know the state of a stream up to some event.
+        """
         self.writer = writer
         stream = session_stream(writer.log.store_id, session_id)
         past = history_to(writer.log, continues) if continues else inherited(writer.log, stream)
-        self.session = Journal(writer, stream, session.fold(Session(), past), session.fold)
+        state, tip = recall(stream) or (session.fold(Session(), past), None)
+        self.session = Journal(writer, stream, state, session.fold, tip)
         self._harness = harness
         self.session.catch_up()
 

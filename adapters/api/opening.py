@@ -43,6 +43,7 @@ from ..providers.credentials import environment_without_keys
 from ..sandbox.enclosure import Enclosure
 from ..sandbox.places import temp_root
 from ..skills.disk import WorkspaceDisk
+from ..store.state_cache import StateCache
 from ..world import timestamp
 from .home import Home
 from .limits import autonomy_for
@@ -91,12 +92,16 @@ class Opening:
                 "log.appended", position=record.position, type=record.header.type
             )
             on_commit(record)
+            if self._bench:
+                self._states.keep_up(self._bench.session)
 
         self._writer = Writer(home.log, home.world, self._secrets, committed)
         # An imported session is read-only, so it goes on in a new one that refers to it.
         self._origin = end_of(home, resumed) if resumed and home.is_imported(resumed) else None
         self.session = resumed.id if resumed and not self._origin else home.world.new_id()[:16]
         self._root = resumed.root if resumed else self.session
+        self._states = StateCache(home.log, self.session)
+        self._bench: Workbench | None = None
         self.resumed = self._locked_bench() if resumed else None
 
     def tree(self, order: Order | None, deltas_of: DeltasOf, *, begin: bool = True) -> Tree:
@@ -170,7 +175,8 @@ class Opening:
 
     def _locked_bench(self) -> Workbench:
         self._stack.enter_context(self._home.locks.hold(self._root))
-        return Workbench(self._writer, self.session, self._origin)
+        self._bench = Workbench(self._writer, self.session, self._origin, recall=self._states.load)
+        return self._bench
 
     def _autonomy(self, order: Order | None) -> Autonomy:
         """Limits last until their task is done and a person gives the next."""

@@ -4,25 +4,20 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-import msgspec
-
 from ...core.errors import StorageError
-from ...core.values import sha256
 from ...projections.trail import TYPES, Trail
-from ..store.files import write_atomically
+from ..store.cache_file import CacheFile
 from ..store.log import EventLog
 from .auditing import undamaged
 
 # About how many events the cache may fall behind before a run brings it up to date.
 MAX_LAG = 2_000
-# Part of the checksum. Change it with the trail's shape, so that older caches are passed over.
-_REVISION = b"1"
-
-_Cached = tuple[int, str, Trail]
+# Change it with the trail's shape, so that older caches are passed over.
+_REVISION = "1"
 
 
-def path_in(home: Path) -> Path:
-    return home / "cache" / "trail"
+def file_in(home: Path) -> CacheFile[tuple[int, str, Trail]]:
+    return CacheFile(home, "trail", tuple[int, str, Trail], _REVISION)
 
 
 def current(log: EventLog) -> Trail:
@@ -32,14 +27,12 @@ def current(log: EventLog) -> Trail:
         return trail
     unread = takewhile(lambda r: r.position <= last.position, log.scan(after=position, types=TYPES))
     trail.extend(map(undamaged, unread), log.record)
-    data = msgspec.msgpack.encode((last.position, last.hash, trail))
-    with suppress(OSError):
-        write_atomically(path_in(log.home), _checksum(data) + data, durable=False)
+    file_in(log.home).save((last.position, last.hash, trail))
     return trail
 
 
 def rebuild(log: EventLog) -> None:
-    path_in(log.home).unlink(missing_ok=True)
+    file_in(log.home).discard()
     current(log)
 
 
@@ -52,16 +45,6 @@ def keep_up(log: EventLog, began_at: int) -> None:
 
 
 def _load(log: EventLog) -> tuple[int, Trail] | None:
-    try:
-        stored = path_in(log.home).read_bytes()
-    except OSError:
-        return None
-    if _checksum(data := stored[64:]) != stored[:64]:
-        return None
-    position, last_hash, trail = msgspec.msgpack.decode(data, type=_Cached)
+    position, last_hash, trail = file_in(log.home).load() or (0, "", Trail())
     anchor = log.record_at(position)
     return (position, trail) if anchor and anchor.hash == last_hash else None
-
-
-def _checksum(data: bytes) -> bytes:
-    return sha256(_REVISION + data).encode()

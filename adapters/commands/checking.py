@@ -59,12 +59,14 @@ def rebuild(as_json: bool) -> None:
     """Throw the caches away, and fold all state again from the log."""
     from ...core import session
     from ..api import trail_cache
+    from ..store.state_cache import discard_states
 
     opened = store()
     home = opened._home
     events = sum(1 for _ in opened.events())
     rows = home.index.rebuild()
     trail_cache.rebuild(home.log)
+    discard_states(home.path)
     for row in rows.values():
         session.fold(session.Session(), home.stream(row.stream))
     found = {

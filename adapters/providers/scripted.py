@@ -1,5 +1,6 @@
 """A scripted stand-in for a model, served on loopback over the real wire APIs."""
 
+import itertools
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -57,7 +58,7 @@ class ScriptedModel:
         if api not in STREAMS:
             raise ValueError(f"api is one of {', '.join(STREAMS)}")
         self.requests: list[ScriptedRequest] = []
-        self._api = api
+        self._api, self._numbers = api, itertools.count(1)
         self._scripts = {
             purpose: script if callable(script) else iter(list(script))
             for purpose, script in {"turn": turn, "guard": _passes, **others}.items()
@@ -89,6 +90,7 @@ class ScriptedModel:
 
     def _respond(self, request: ScriptedRequest) -> ScriptedResponse:
         self.requests.append(request)
+        number = next(self._numbers)
         script = self._scripts.get(request.purpose, iter(()))
         step = next(script, None) if isinstance(script, Iterator) else script
         try:
@@ -100,7 +102,7 @@ class ScriptedModel:
         if isinstance(answer, ScriptedResponse):
             return answer
         reply = ScriptedReply(answer) if isinstance(answer, str) else answer
-        stream = STREAMS[self._api](reply, len(self.requests), len(request.body))
+        stream = STREAMS[self._api](reply, number, len(request.body))
         accepted = request.headers.get("accept", "text/event-stream")
         return ScriptedResponse(200, stream, {"content-type": accepted})
 

@@ -1,5 +1,6 @@
 """What every store offers, with all that doesn't depend on where the rows are kept."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -114,6 +115,14 @@ class EventLog(ABC):
     def scan(self, *, after: int = 0, types: Sequence[str] = ()) -> Iterator[Record]:
         """Every stream's events past position `after`, in log order."""
         return self._pages(None, after, types)
+
+    def checksum(self, stream: str, after: int, to: int, so_far: int = 0) -> int:
+        """A CRC of a stream's rows between two versions. It decodes nothing."""
+        while after < to and (rows := self._rows(stream, after, (), min(_PAGE, to - after))):
+            for _, _, version, topic, stored in rows:
+                so_far = zlib.crc32(stored, zlib.crc32(f"{version} {topic}".encode(), so_far))
+            after = rows[-1][2]
+        return so_far
 
     def record_at(self, position: int) -> Record | None:
         if not 0 < position <= _LAST_POSITION:

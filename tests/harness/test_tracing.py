@@ -162,7 +162,10 @@ def test_a_cascade_shows_no_edit_where_edits_cancel_out(store):
 
 def test_runs_keep_the_index_up_and_it_changes_no_answer(store, script, home, monkeypatch):
     script(lambda request: "ok")
-    made, index = store.set_entry("memory", "m", title="T", content="c"), trail_cache.path_in(home)
+    made, index = (
+        store.set_entry("memory", "m", title="T", content="c"),
+        trail_cache.file_in(home).path,
+    )
     monkeypatch.setattr(trail_cache, "MAX_LAG", 2)
     session = store.run("one").session
     behind = index.read_bytes()
