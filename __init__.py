@@ -35,6 +35,8 @@ if TYPE_CHECKING:
         Impact,
         Refinement,
         RunResult,
+        Schedule,
+        Sent,
         Session,
     )
 
@@ -57,10 +59,12 @@ __all__ = [
     "RefoldError",
     "Replay",
     "RunResult",
+    "Schedule",
     "ScriptedModel",
     "ScriptedReply",
     "ScriptedRequest",
     "ScriptedResponse",
+    "Sent",
     "Session",
     "SessionBusyError",
     "SourceProblem",

@@ -21,6 +21,13 @@ INTERRUPTED = 130
 
 # Each command's module in adapters.commands, and its name there.
 _COMMANDS = {
+    "start": "live.start",
+    "attach": "live.attach",
+    "send": "live.send",
+    "stop": "live.stop",
+    "status": "live.status",
+    "shutdown": "live.shutdown",
+    "schedule": "schedule.schedule",
     "list": "reading.list_sessions",
     "log": "reading.log",
     "show": "reading.show",

@@ -70,7 +70,7 @@ class Agent:
         if order:
             orders.carry_out(bench, order)
         elif first and not self.state.run.converse:
-            orders.deliver(bench, first)
+            orders.deliver(bench, first, self.models.named)
         self.models.return_to_own_model()
         self._instructions, self._harness_shown = dict(self.tree.ports.disk.instructions()), None
         self._render_system()
@@ -135,7 +135,7 @@ class Agent:
                 await self.settle_guard()
             case effects.Deliver(letters):
                 for letter in letters:
-                    orders.deliver(bench, letter)
+                    orders.deliver(bench, letter, self.models.named)
                 self._render_system()
             case effects.AwaitNews():
                 bench.commit()
@@ -155,7 +155,7 @@ class Agent:
     async def _call_model(self, prompt: str | None) -> None:
         await self.models.wait_for(prompt)
         if prompt is None:
-            if not self.state.start.depth:
+            if self.tree.policy.warm_kernel and not self.state.start.depth:
                 self.kernel.warm()
             if notice := self.state.saves.notice:
                 self.bench.stage(NoticeGiven("kernel", notice))

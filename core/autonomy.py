@@ -46,6 +46,8 @@ class Oversight(Value, frozen=True):
     idle_rounds: int = 0
     # Whether the model has replied since the goal last changed.
     replied: bool = False
+    # Whether the limits were set, as by /autonomous, since the model last replied.
+    awaits_task: bool = False
 
     @property
     def next_gate(self) -> str | None:
@@ -72,8 +74,10 @@ def why_pause(state: Oversight, answer: str) -> str | None:
 
 def evolve(state: Oversight, record: Record) -> Oversight:
     match fact := record.fact:
-        case ModelReplied(prompt=None) if state.gates_passed or not state.replied:
-            return replace(state, gates_passed=0, replied=True)
+        case ModelReplied(prompt=None) if (
+            state.gates_passed or state.awaits_task or not state.replied
+        ):
+            return replace(state, gates_passed=0, replied=True, awaits_task=False)
         case CellStarted(code=text) | CellFinished(output=text) if state.goal_is_open:
             return replace(state, work=digest_of([state.work, text]))
         case NoticeGiven(needs_reply=True) if fact.topic in CONTINUATIONS:
@@ -102,7 +106,7 @@ def evolve(state: Oversight, record: Record) -> Oversight:
         case AutonomySet(autonomy=autonomy):
             if autonomy.budget != state.autonomy.budget:
                 state = replace(state, seconds=0.0, continuations=0)
-            return replace(state, autonomy=autonomy, gates_passed=0)
+            return replace(state, autonomy=autonomy, gates_passed=0, awaits_task=True)
         case SessionStarted():
             # Gates are commands, and nobody here chose those of the history that it continues.
             return Oversight(goal=state.goal)

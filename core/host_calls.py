@@ -9,6 +9,7 @@ from .answers import Answer
 from .errors import UsageError
 from .events import HostCalled
 from .harness_calls import HarnessCalls
+from .heartbeat_calls import HeartbeatCalls
 from .mcp_calls import CALL_TOOL, McpCalls
 from .ports import GREETING, HostAnswer
 from .session_calls import SessionCalls
@@ -32,6 +33,7 @@ class HostCalls:
             HarnessCalls(agent),
             SessionCalls(agent),
             TreeCalls(agent),
+            HeartbeatCalls(agent),
             McpCalls(agent.tree.ports.mcp),
         )
         self._methods = {name: m for family in families for name, m in family.methods().items()}

@@ -7,7 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from .errors import UsageError
-from .events import Actor, Fact, MessageReceived, MessageSent, MessageTaken, SessionStarted
+from .events import (
+    Actor,
+    Fact,
+    MessageReceived,
+    MessageSent,
+    MessageTaken,
+    SessionStarted,
+    StopRequested,
+)
 from .journal import Journal, Writer, stateless
 from .ports import Log
 from .records import Record, damage_in, damaged_log
@@ -40,6 +48,15 @@ def evolve(state: Consumed, record: Record) -> Consumed:
 
 
 def pending(log: Log, session: str, consumed: Consumed) -> list[Record]:
+    """Its messages. A stop is not for the agent to read."""
+    return [r for r in _unread(log, session, consumed) if not isinstance(r.fact, StopRequested)]
+
+
+def pending_stops(log: Log, session: str, consumed: Consumed) -> list[Record]:
+    return [r for r in _unread(log, session, consumed) if isinstance(r.fact, StopRequested)]
+
+
+def _unread(log: Log, session: str, consumed: Consumed) -> list[Record]:
     found = log.read(inbox_stream(log.store_id, session), after=consumed.to)
     waiting = [record for record in found if record.version not in consumed.beyond]
     for record in waiting:

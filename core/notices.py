@@ -19,6 +19,11 @@ def _quoted(text: str) -> str:
 
 
 def message(sent: MessageSent) -> str:
+    if sent.schedule and sent.relation == "user":
+        return f"{notice('The user scheduled this message.')}\n{sent.text}"
+    if sent.schedule:
+        told = f"Your heartbeat {sent.schedule} is due. Delete it once it has served its purpose."
+        return f"{notice(told)}\n{_quoted(sent.text)}"
     if sent.relation == "user":
         return sent.text
     name = f"{sent.sender_name!r}"

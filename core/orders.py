@@ -1,5 +1,7 @@
 """Turns what an agent is told, on the command line or by its inbox, into events."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from . import notices
@@ -14,10 +16,28 @@ from .events import (
     MessageTaken,
     NoticeGiven,
     RefineRequested,
+    SessionConfigured,
 )
+from .limits import autonomy_for
 from .records import Record
-from .slash import ChangeGoal, Compact, Order, Refine, Say, SetGoal, Undo, read_prompt
+from .slash import (
+    ChangeGoal,
+    Compact,
+    GoOn,
+    Heartbeat,
+    Order,
+    Refine,
+    Rename,
+    Say,
+    SetAutonomy,
+    SetGoal,
+    SetModel,
+    Undo,
+    read_prompt,
+)
 from .workbench import Workbench, new_refinement_id
+
+FOR_ROOTS = SetModel | Rename | SetAutonomy
 
 
 def order_in(record: Record) -> Order | None:
@@ -28,13 +48,21 @@ def order_in(record: Record) -> Order | None:
         order = read_prompt(sent.text) if record.header.actor == "user" else None
     except UsageError:
         order = None
-    return Say(notices.message(sent)) if order is None or isinstance(order, Undo) else order
+    if order is None or isinstance(order, Say | Undo | Heartbeat):
+        return Say(notices.message(sent))
+    return order
 
 
-def deliver(bench: Workbench, record: Record) -> None:
+def deliver(bench: Workbench, record: Record, named: Callable[[str], str]) -> None:
+    """`named` gives a model's full name, and refuses one that can't be called."""
     order = order_in(record)
     if isinstance(order, Say) and isinstance(record.fact, MessageSent):
         _say(bench, MessageReceived(order.text, record.id, record.fact.relation), record)
+        return
+    try:
+        order = SetModel(named(order.model)) if isinstance(order, SetModel) else order
+    except UsageError as error:
+        bench.stage(MessageTaken(record.id, str(error)), cause=record.id)
         return
     bench.stage(MessageTaken(record.id), cause=record.id)
     if order:
@@ -57,6 +85,15 @@ def carry_out(bench: Workbench, order: Order) -> None:
             set_goal(bench, order)
         case ChangeGoal(status) if status and state.oversight.goal and state.oversight.goal_is_open:
             bench.stage(GoalChanged(status, state.oversight.goal.text))
+        case GoOn():
+            resume_goal(bench)
+        case SetModel(model):
+            bench.stage(SessionConfigured(replace(state.setup, model=model)))
+        case Rename(name):
+            bench.stage(SessionConfigured(replace(state.setup, name=name)))
+        case SetAutonomy(options):
+            new_id = bench.writer.world.new_id
+            bench.stage(AutonomySet(autonomy_for(options, state.oversight.autonomy, new_id)))
 
 
 def set_goal(bench: Workbench, goal: SetGoal) -> None:

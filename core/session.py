@@ -45,6 +45,7 @@ from .records import Record
 from .streams import store_of
 from .values import Value
 
+CRASH = "the process ended"
 _BAD_ENDINGS = {
     "length": "the answer was cut off at the model's output limit; raise its maxTokens",
     "refusal": "the provider refused to answer, or filtered the answer",
@@ -59,6 +60,10 @@ class Run(Value, frozen=True):
     # How the last run ended, and the last one in which the agent took turns.
     status: RunStatus | None = None
     task_status: RunStatus | None = None
+
+    @property
+    def crashed(self) -> bool:
+        return (self.status, self.error) == ("interrupted", CRASH)
 
 
 class Session(Value, frozen=True):
@@ -219,7 +224,7 @@ Command = Recover | CancelRun | cells.Command | calls.Command | harness_view.Sho
 def decide(state: Session, command: Command) -> list[Fact]:
     match command:
         case Recover(seconds):
-            crashed = RunFinished("interrupted", "the process ended", seconds)
+            crashed = RunFinished("interrupted", CRASH, seconds)
             return [
                 *_abandoned(state),
                 *cells.decide(state.kernel, cells.LoseKernel("its host process ended")),

@@ -65,8 +65,8 @@ def follow_parent(child: Workbench, parent: Session) -> None:
 
 
 def was_stopped(child: Session) -> bool:
-    """Whether it has work left that was not ended by a failure of its own."""
-    return child.unfinished and child.run.status != "failed"
+    """Whether it has work left that was not ended by its own failure, or by `refold stop`."""
+    return child.unfinished and child.run.status not in ("failed", "stopped")
 
 
 def notice_of(child: Session, finished: RunFinished) -> MessageSent:

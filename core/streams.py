@@ -15,6 +15,10 @@ def inbox_stream(store: str, session: str) -> str:
     return f"{store}/inbox/{session}"
 
 
+def duty_stream(store: str, session: str) -> str:
+    return f"{store}/duty/{session}"
+
+
 def store_of(stream: str) -> str:
     """The id of the store that wrote the stream. In any other store it is read-only."""
     return stream.partition("/")[0]

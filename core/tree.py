@@ -10,13 +10,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from . import budget, spawning
+from . import budget, spawning, stopping
 from .admission import Admission
 from .agent import Agent
 from .calls import RetryPolicy
 from .compaction import CompactionPolicy
 from .effects import FinishRun
-from .events import Autonomy, MessageSent, RunFinished, RunStatus, tags_of
+from .events import Autonomy, MessageSent, RunFinished, RunStatus, StopRequested, tags_of
 from .mail import PostOffice
 from .messages import Purpose
 from .ports import Disk, Kernel, McpServers, Models, OnDelta, RunGate
@@ -39,6 +39,8 @@ class Policy(Value, frozen=True):
     # At each depth, so that a parent never holds the place that its child waits for.
     max_live_children: int = 16
     max_model_calls: int = 16
+    # Whether the root's kernel starts before a cell needs it.
+    warm_kernel: bool = True
 
 
 @dataclass(frozen=True)
@@ -94,18 +96,28 @@ class Tree:
     def is_busy(self, agent: Agent) -> bool:
         return agent in self._tasks
 
+    def is_deleted(self, agent: Agent) -> bool:
+        parent = self.agents.get(agent.state.start.parent or "")
+        return parent is not None and (
+            agent.state.id in parent.state.family.deleted or self.is_deleted(parent)
+        )
+
     def has_busy_children(self, agent: Agent) -> bool:
         return any(other.state.start.parent == agent.state.id for other in self._tasks)
 
-    async def run(self) -> None:
+    async def run(self, also: Iterable[Agent] = ()) -> None:
         """Until every agent has settled. Cancelling it interrupts them all, resumably."""
         self.commit()
         self.admission.closed = False
         if self.top.state.run.open:
             self.wake(self.top)
+        for agent in also:
+            self.wake(agent)
         try:
             # The first step of the top's task comes before anything can cancel it.
             await sleep(0)
+            for agent in self._members():
+                stopping.obey(agent)
             self._look()
             await self._until_settled()
         except CancelledError:
@@ -154,9 +166,15 @@ class Tree:
         notice = spawning.notice_of(state, finished)
         self.office.post(state.start.parent, notice, bench.session, actor="host", before=close)
 
-    def halt(self, ending: FinishRun) -> None:
+    def tell_parent(self, child: Agent, notice: MessageSent) -> None:
+        if parent := child.state.start.parent:
+            self.office.post(parent, notice, child.bench.session, actor="host")
+            self._wake_session(parent)
+
+    def halt(self, ending: FinishRun, *, top: FinishRun | None = None) -> None:
         """Stop the whole tree. Nothing starts in it until the next `run`."""
         self.admission.closed = True
+        self._cancel([self.top], top or ending)
         self._cancel(list(self._tasks), ending)
 
     async def stop(self, agents: Iterable[Agent], ending: FinishRun) -> None:
@@ -176,7 +194,11 @@ class Tree:
     def unload(self, agent: Agent) -> None:
         """Save and end an idle agent's kernel. Its next turn restores it."""
         self._idle_kernels.pop(agent, None)
-        chore = create_task(self._guarded(self._unload, agent))
+        self.chore(self._unload, agent)
+
+    def chore(self, work: Callable[[Agent], Awaitable[None]], agent: Agent) -> None:
+        """Do it beside the agents' own tasks. `run` waits for it."""
+        chore = create_task(self._guarded(work, agent))
         self._chores.add(chore)
         chore.add_done_callback(self._chores.discard)
 
@@ -211,7 +233,10 @@ class Tree:
             return
         log, state, limits = self.writer.log, self.top.state, self.autonomy.limits
         after, self._looked_to = self._looked_to, log.last_position()
-        for record in log.scan(after=after, types=tags_of(MessageSent)):
+        for record in log.scan(after=after, types=tags_of(MessageSent, StopRequested)):
+            receiver = self.agents.get(receiver_of(record.stream) or "")
+            if receiver and isinstance(record.fact, StopRequested):
+                stopping.obey(receiver)
             # The host's own were delivered, or woke their receiver, as they were posted.
             if isinstance(record.fact, MessageSent) and record.fact.sender is None:
                 self._wake_session(receiver_of(record.stream) or "", if_mail=True)

@@ -100,6 +100,28 @@ class BlameLine(Value, frozen=True):
     evidence: tuple[int, ...]
 
 
+class Sent(Value, frozen=True):
+    """`id` is the inbox event. A command that is carried out at once has a `reply` instead."""
+
+    session: str
+    id: str | None
+    reply: str = ""
+
+
+class Schedule(Value, frozen=True):
+    """It is `paused` while its session waits for a person."""
+
+    id: str
+    session: str
+    when: str
+    timezone: str | None
+    prompt: str
+    actor: str
+    heartbeat: bool
+    next: str | None
+    paused: bool
+
+
 class Impact(Value, frozen=True):
     """What a refinement shaped. `reasons` says why each later one is derived or exposed."""
 

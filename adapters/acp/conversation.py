@@ -5,23 +5,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from typing import Literal
 
-from ...core import slash
+from ...core import slash, stopping
 from ...core.errors import RefoldError, UsageError
 from ...core.events import RefineRequested
 from ...core.lineage import history
 from ...core.messages import Purpose
 from ...core.ports import OnDelta
 from ...core.records import Record
-from ...core.slash import ChangeGoal, Order, Say, Undo
+from ...core.slash import ChangeGoal, Heartbeat, Order, Say, Undo
 from ...core.streams import session_of
 from ...core.tree import Tree
 from ...projections.editor_updates import EditorUpdates, Update, fenced
 from ...projections.views import RunResult
-from ..api import running, trail_cache
+from ..api import ordering, running, trail_cache
 from ..api.opening import Opening
 from ..api.options import RunOptions
 from ..api.store import Store
 from ..config.settings import McpServer
+from ..daemon.handover import take_over
 from ..terminal.refinements import refinement_lines
 
 Stop = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
@@ -74,6 +75,8 @@ class Conversation:
 
     async def _open(self, resume: str | None) -> Tree:
         row = self._store._understand("Go on.", resume, None)[1]
+        if row:
+            await take_over(self._home, row)
         async with AsyncExitStack() as stack:
             opening = Opening(
                 stack, self._home, row, self._options, self._committed, mcp_servers=self._servers
@@ -88,11 +91,17 @@ class Conversation:
             raise UsageError("the prompt is empty")
         order, row = self._store._understand(text, self._session, None)
         assert order is not None
+        assert row is not None
         self._updates.new_prompt()
-        result = (
-            self._store._undo(order, row) if isinstance(order, Undo) else await self._run(order)
-        )
-        if isinstance(order, Undo) or not slash.converses(order) or not self._updates.stop:
+        if isinstance(order, Undo | Heartbeat):
+            result = self._store._at_once(order, row)
+        else:
+            result = await self._run(ordering.checked(self._home, row, order, self._options))
+        if (
+            isinstance(order, Undo | Heartbeat)
+            or not slash.converses(order)
+            or not self._updates.stop
+        ):
             for paragraph in _told(result, order):
                 self._show(self._updates.note(paragraph))
         if result.status in ("budget", "paused") and result.error:
@@ -112,6 +121,7 @@ class Conversation:
             return RunResult(state.id, "done", running.goal_line(state))
         self._refinements, began_at = [], self._home.log.last_position()
         try:
+            stopping.drop_stale(tree.top)
             tree.top.begin(order)
             await tree.run()
         except Exception:

@@ -76,7 +76,9 @@ class Home:
         return sessions.find(self.index.current(), wanted)
 
     def session_view(self, row: SessionRow) -> views.Session:
-        holder = self.locks.holder(row.root) if row.status == "running" else None
+        # A worker holds a root session between its runs too.
+        may_be_held = row.status == "running" or not (row.parent or self.is_imported(row))
+        holder = self.locks.holder(row.root) if may_be_held else None
         return views.session_view(row, *holder or ())
 
     def stream(self, stream: str) -> Iterator[Record]:
@@ -143,6 +145,11 @@ class Home:
 
     def journal(self) -> Journal[Harness]:
         """The harness, ready to be written outside any run."""
+        self.writer()
+        return self._journal
+
+    def writer(self) -> Writer:
+        """For writes outside any run."""
         try:
             models = read_models(self.path, lambda _: None)
         except UsageError:
@@ -150,7 +157,7 @@ class Home:
             models = Models()
         self._secrets.update(self.secrets(models))
         self.log.create(self.world)
-        return self._journal
+        return Writer(self.log, self.world, self._secrets)
 
     def record(self, fact: Fact) -> None:
         """Append to the store's own stream."""

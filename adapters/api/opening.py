@@ -24,6 +24,7 @@ from ...core.events import (
     tags_of,
 )
 from ...core.journal import Writer
+from ...core.limits import autonomy_for
 from ...core.messages import Purpose
 from ...core.model_steps import check_priced
 from ...core.ports import OnDelta
@@ -46,7 +47,6 @@ from ..skills.disk import WorkspaceDisk
 from ..store.state_cache import StateCache
 from ..world import timestamp
 from .home import Home
-from .limits import autonomy_for
 from .models import ConnectedModels
 from .options import RunOptions
 from .pinning import Pinned
@@ -182,7 +182,8 @@ class Opening:
         """Limits last until their task is done and a person gives the next."""
         options, kept = self._options, Autonomy()
         state = self.resumed.state if self.resumed and not self._origin else None
-        if state and (state.unfinished or order is None or not slash.converses(order)):
+        new_task = order is not None and slash.converses(order)
+        if state and (state.unfinished or state.oversight.awaits_task or not new_task):
             kept = state.oversight.autonomy
         has_goal = options.get("goal") or isinstance(order, SetGoal)
         if options.get("goal_token_budget") and not (

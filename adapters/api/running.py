@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 
-from ...core import mail, slash
+from ...core import mail, slash, stopping
 from ...core.errors import UsageError
 from ...core.events import RefineRequested
 from ...core.messages import Purpose
@@ -14,7 +14,8 @@ from ...core.slash import ChangeGoal, Order
 from ...core.workbench import Workbench
 from ...projections.sessions import SessionRow
 from ...projections.views import RunResult, event_view
-from . import trail_cache
+from ..daemon.handover import take_over
+from . import ordering, trail_cache
 from .home import Home
 from .opening import Opening
 from .options import RunOptions
@@ -41,6 +42,9 @@ async def run(
         shown = session == opening.session and purpose != "ask"
         return (shown and options.get("on_delta")) or _ignore
 
+    if resumed:
+        order = order and ordering.checked(home, resumed, order, options)
+        await take_over(home, resumed)
     async with AsyncExitStack() as stack:
         opening = Opening(stack, home, resumed, options, on_commit, pinned=pinned)
         if resumed and opening.resumed:
@@ -58,6 +62,7 @@ async def run(
             queued = state.refines.queue if order is None else ()
             asked_for += [request.refinement for request in queued if request.trigger == "command"]
         tree = opening.tree(order, deltas_of)
+        stopping.drop_stale(tree.top)
         began_at = home.log.last_position()
         await tree.run()
         trail_cache.keep_up(home.log, began_at)
@@ -89,11 +94,23 @@ def goal_line(state: Session) -> str:
     return f"The goal is {goal.status}: {goal.text}" if goal else "There is no goal."
 
 
+def _setting_line(state: Session, order: Order | None) -> str | None:
+    match order:
+        case slash.SetModel():
+            return f"The model is {state.setup.model}."
+        case slash.Rename():
+            return f"The session is named {state.setup.name}."
+        case slash.SetAutonomy():
+            return f"Autonomous mode is {'on' if state.oversight.autonomy.unattended else 'off'}."
+    return None
+
+
 def result_of(home: Home, bench: Workbench, asked_for: list[str], order: Order | None) -> RunResult:
     state, status = bench.state, bench.state.run.status or "done"
     made = bench.harness.state.refinements.get(asked_for[-1]) if asked_for else None
     error = state.run.error or (made.reason if made and made.status == "failed" else None)
     answer = state.answer if order is None or slash.converses(order) else ""
+    answer = _setting_line(state, order) or answer
     return RunResult(
         session=state.id,
         status="failed" if error and status == "done" else status,

@@ -8,7 +8,7 @@ from typing import Self, Unpack
 
 from ...core.entries import Kind, Level
 from ...core.errors import RefoldError, UsageError
-from ...core.slash import ChangeGoal, Compact, Prompt, Refine, SetGoal, Undo, read_prompt
+from ...core.slash import Heartbeat, Prompt, Say, SetGoal, Undo, read_prompt
 from ...projections import harness_history, views
 from ...projections.integrity import Verification
 from ...projections.replay import Replay
@@ -23,6 +23,8 @@ from ...projections.views import (
     Impact,
     Refinement,
     RunResult,
+    Schedule,
+    Sent,
     Session,
 )
 from ..config.settings import default_home
@@ -79,8 +81,8 @@ class Store:
         from . import running
 
         asked, resumed = self._understand(prompt, resume, options.get("goal"))
-        if isinstance(asked, Undo):
-            return self._undo(asked, resumed)
+        if isinstance(asked, Undo | Heartbeat):
+            return self._at_once(asked, resumed)
         return running.run_blocking(self._home, asked, resumed, options)
 
     async def arun(
@@ -94,9 +96,54 @@ class Store:
         from . import running
 
         asked, resumed = self._understand(prompt, resume, options.get("goal"))
-        if isinstance(asked, Undo):
-            return self._undo(asked, resumed)
+        if isinstance(asked, Undo | Heartbeat):
+            return self._at_once(asked, resumed)
         return await running.run(self._home, asked, resumed, options)
+
+    def start(
+        self,
+        prompt: str | None = None,
+        *,
+        resume: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> str:
+        """Have the daemon run an agent, as `refold start` does. Returns the session's id."""
+        from ..daemon import starting
+
+        self._understand(prompt, resume, options.get("goal"))
+        goes_on = resume is not None and not (prompt or "").strip() and not options.get("goal")
+        return starting.start(self._home, "/continue" if goes_on else prompt, resume, options)
+
+    def send(self, session: str, text: str, *, follow_up: bool = False) -> Sent:
+        """Steer or wake a session. A `follow_up` waits for its answer. Durable on return."""
+        from ..daemon import control
+
+        return control.send(self._home, session, text, follow_up=follow_up)
+
+    def stop(self, session: str) -> Session:
+        """End the work of a session and of those below it, and wait until it has ended."""
+        from ..daemon import control
+
+        return control.stop(self._home, session)
+
+    def add_schedule(
+        self, session: str, when: str, prompt: str, *, timezone: str | None = None
+    ) -> Schedule:
+        """`when` is "in 30m", "every 2h" or a cron expression, by default in the local zone."""
+        from ..daemon import scheduling
+
+        return scheduling.add(self._home, session, when, prompt, timezone)
+
+    def schedules(self, session: str | None = None) -> list[Schedule]:
+        """Those with ticks to come, heartbeats too, soonest first."""
+        from ..daemon import scheduling
+
+        return scheduling.listed(self._home, session)
+
+    def cancel_schedule(self, id: str) -> Schedule:
+        from ..daemon import scheduling
+
+        return scheduling.cancel(self._home, id)
 
     def sessions(self) -> list[Session]:
         """Every session, oldest first."""
@@ -291,7 +338,7 @@ class Store:
         asked = asked or (SetGoal(goal.strip()) if goal else None)
         if resume is None and asked is None:
             raise UsageError("there is no task; give a prompt, or resume a session with -c or -r")
-        if resume is None and isinstance(asked, Refine | Compact | ChangeGoal):
+        if resume is None and not isinstance(asked, Say | SetGoal | Undo):
             command = str(prompt).split()[0]
             raise UsageError(f"{command} needs a session; add -c for the latest, or -r SESSION")
         row = None if resume is None else self._home.session(resume)
@@ -299,9 +346,18 @@ class Store:
             row = resuming.latest_of(self._home, row)
         return asked, row
 
-    def _undo(self, undo: Undo, resumed: SessionRow | None) -> RunResult:
+    def _at_once(self, asked: Undo | Heartbeat, resumed: SessionRow | None) -> RunResult:
         session = resumed.id if resumed else None
+        if isinstance(asked, Heartbeat):
+            from ..daemon import scheduling
+
+            return RunResult(session, "done", scheduling.heartbeat(self._home, str(session), asked))
         made = changing.roll_back(
-            self._home, undo.target, cascade=undo.cascade, dry_run=False, reason="", session=session
+            self._home,
+            asked.target,
+            cascade=asked.cascade,
+            dry_run=False,
+            reason="",
+            session=session,
         )
         return RunResult(session, "done", "", refinement=made)

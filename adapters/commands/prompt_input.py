@@ -18,6 +18,20 @@ _PATIENCE_SECONDS = 3
 
 def prompt_from(arguments: Sequence[str], warn: Warn) -> tuple[str, str | None]:
     """The prompt, and piped input that is too large to join it."""
+    given, piped = _given(arguments, warn), _piped(warn)
+    if len(piped) <= MAX_PIPED_PROMPT:
+        return "\n\n".join(filter(None, (given, piped.strip("\n")))), None
+    warn(f"the piped input is over {MAX_PIPED_PROMPT:,} characters, so it is in `context`")
+    where = "The piped input is in the variable `context`."
+    return f"{given}\n\n{where}" if given else f"{where} Read it, and do as it asks.", piped
+
+
+def message_from(arguments: Sequence[str], warn: Warn) -> str:
+    """Piped input is read only in place of words, so a loop in a script keeps its own."""
+    return _given(arguments, warn) if arguments else _piped(warn).strip("\n")
+
+
+def _given(arguments: Sequence[str], warn: Warn) -> str:
     words: list[str] = []
     attached: list[str] = []
     for argument in arguments:
@@ -27,12 +41,7 @@ def prompt_from(arguments: Sequence[str], warn: Warn) -> tuple[str, str | None]:
             attached.append(f'<file name="{path}">\n{_text_of(path, warn)}\n</file>')
         else:
             words.append(argument)
-    given, piped = "\n\n".join(filter(None, (" ".join(words), *attached))), _piped(warn)
-    if len(piped) <= MAX_PIPED_PROMPT:
-        return "\n\n".join(filter(None, (given, piped.strip("\n")))), None
-    warn(f"the piped input is over {MAX_PIPED_PROMPT:,} characters, so it is in `context`")
-    where = "The piped input is in the variable `context`."
-    return f"{given}\n\n{where}" if given else f"{where} Read it, and do as it asks.", piped
+    return "\n\n".join(filter(None, (" ".join(words), *attached)))
 
 
 def _text_of(path: Path, warn: Warn) -> str:

@@ -52,7 +52,7 @@ def stream_json(
         asked = slash.read_prompt(prompt)
         if result.session is None:
             Aside().say(told.getvalue().strip())
-        elif isinstance(asked, slash.Undo) or not slash.converses(asked):
+        elif isinstance(asked, slash.Undo | slash.Heartbeat) or not slash.converses(asked):
             text = told.getvalue().strip() or result.error or ""
             lines.command_result(result.session, text, success=not result.error)
         lines.end(RunFinished(cast(RunStatus, result.status), result.error), result.session)

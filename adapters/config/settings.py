@@ -129,6 +129,7 @@ class Settings(StoreSetting, frozen=True):
     timeouts: Timeouts = Timeouts()
     cache_retention: Literal["short", "long"] = "short"
     oauth: dict[str, OAuthClient] = {}
+    idle_eviction_minutes: Annotated[float, msgspec.Meta(ge=0, le=10**7)] = 30
     guard: Guard = Guard()
     auto_refine: AutoRefine = AutoRefine()
     harness: HarnessSettings = HarnessSettings()

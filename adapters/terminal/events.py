@@ -74,6 +74,8 @@ def gist(event: Event) -> str:
             return ", ".join(
                 f"{name} {most:,}" for name, most in limits.items() if most is not None
             )
+        case "worker.started", {"pid": pid}:
+            return f"process {pid}"
         case "source.read", {"line": line, "entry": entry}:
             kind = entry.get("customType") or entry.get("type") if isinstance(entry, dict) else ""
             return f"line {line} {kind or ''}"

@@ -14,10 +14,11 @@ _OUTPUT_LINES = 8
 
 
 class Progress:
-    def __init__(self, screen: Aside) -> None:
-        self.session: str | None = None
+    def __init__(self, screen: Aside, stream: str = "") -> None:
+        """Without a `stream`, it follows that of the first run that starts."""
+        self.session: str | None = stream.rpartition("/")[2][:8] or None
         self._screen = screen
-        self._stream = ""
+        self._stream = stream
         self._names: dict[str, str] = {}
         self._streamed = ""
         self._model = ""

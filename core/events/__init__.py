@@ -14,6 +14,7 @@ from .base import tag_of as tag_of
 from .base import tags_of as tags_of
 from .harness import *
 from .kernel import *
+from .live import *
 from .model import *
 from .session import *
 from .store import *

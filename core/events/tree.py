@@ -4,8 +4,8 @@ from typing import Literal
 
 from .base import Fact
 
-# What the sender is to the receiver.
-Relation = Literal["user", "parent", "child", "sibling"]
+# What the sender is to the receiver. "agent" is a cell's `refold send`, or its heartbeat.
+Relation = Literal["user", "parent", "child", "sibling", "agent"]
 
 
 class AgentSpawned(Fact, frozen=True, tag="agent.spawned"):
@@ -38,9 +38,13 @@ class MessageSent(Fact, frozen=True, tag="message.sent"):
     follow_up: bool = False
     # Set in the host's notice that a child's run has ended. `text` is then its answer or error.
     ending: Literal["done", "failed"] | None = None
+    # The schedule whose tick it is.
+    schedule: str | None = None
 
 
 class MessageTaken(Fact, frozen=True, tag="message.taken"):
     """Consumes an event of the inbox without showing it: a command, or a result that a cell got."""
 
     message: str
+    # Why a command was not carried out.
+    refusal: str | None = None

@@ -84,6 +84,30 @@ class Mcp:
         return await self._host.wait_for("mcp.call_tool", **asked)
 
 
+class Heartbeats:
+    """Messages to yourself at an interval, to check on slow work after your reply has ended."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    async def create(self, text: str, interval: str | float = "5m") -> Item:
+        """Returns it, with its .id. `interval` is 10s or more, and a session has at most 5.
+
+        Each tick costs a turn, so delete it once it has served its purpose.
+        """
+        every = interval if isinstance(interval, str) else f"{interval}s"
+        return Item(self._host.call("heartbeat.create", text=text, interval=every))
+
+    async def list(self) -> list[Item]:
+        """Yours, each with .id, .text, .when and .status."""
+        return [Item(row) for row in self._host.call("heartbeat.list")]
+
+    async def delete(self, heartbeat: Item | str) -> None:
+        """Takes a heartbeat, or its id."""
+        id_ = heartbeat if isinstance(heartbeat, str) else heartbeat["id"]
+        self._host.call("heartbeat.delete", id=id_)
+
+
 def ready_names(host: Host, skills: Skills) -> dict[str, object]:
     return {
         "rlm": Rlm(host, Harness(host, skills.refresh)),
@@ -91,6 +115,7 @@ def ready_names(host: Host, skills: Skills) -> dict[str, object]:
         "agent_observe": AgentObserve(host),
         "compact": Compact(host),
         "goal": Goal(host),
+        "rlm_heartbeat": Heartbeats(host),
         "history": History(host),
         "mcp": Mcp(host),
         "refine": Refine(host),

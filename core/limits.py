@@ -1,17 +1,16 @@
 """A run's limits and gates: the options given, over those of the task that it goes on with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from ...core.autonomy import DEFAULT_LIMITS
-from ...core.errors import UsageError
-from ...core.events import Autonomy, Limits
-from .options import RunOptions
+from .autonomy import DEFAULT_LIMITS
+from .errors import UsageError
+from .events import Autonomy, Limits
 
 
-def autonomy_for(options: RunOptions, kept: Autonomy, new_id: Callable[[], str]) -> Autonomy:
+def autonomy_for(options: Mapping[str, Any], kept: Autonomy, new_id: Callable[[], str]) -> Autonomy:
     asked = any(
         name.startswith("autonomous_") and value not in (None, (), [])
         for name, value in options.items()

@@ -1,0 +1,1 @@
+"""Live sessions: the daemon, its workers, and their clients."""

@@ -1,0 +1,29 @@
+"""When a schedule is next due. That is counted from its last tick, so missed ticks merge."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from ...core.duty import Duty, Timer
+
+
+@lru_cache(maxsize=4_096)
+def next_tick(timer: Timer) -> datetime | None:
+    added, since = timer.added, datetime.fromisoformat(timer.since)
+    if added.seconds is not None:
+        start, step = datetime.fromisoformat(timer.added_at), timedelta(seconds=added.seconds)
+        return start + step * (max(0, math.floor((since - start) / step)) + 1)
+    try:
+        zone = ZoneInfo(added.timezone or "UTC")
+    except (LookupError, ValueError, OSError):
+        return None
+    found = next(CronSim(added.cron or "", since.astimezone(zone)), None)
+    return found and found.astimezone(UTC)
+
+
+def due(duty: Duty, now: str) -> list[Timer]:
+    moment = datetime.fromisoformat(now)
+    return [timer for timer in duty.ticking if (at := next_tick(timer)) and at <= moment]
