@@ -41,6 +41,7 @@ _COMMANDS = {
     "impact": "tracing.impact",
     "rollback": "tracing.rollback",
     "report": "report.report",
+    "fork": "fork.fork",
     "replay": "checking.replay",
     "export": "exchange.export",
     "import": "exchange.import_",

@@ -39,6 +39,7 @@ _CHARACTERS_PER_TOKEN = 3
 class Agent:
     def __init__(self, bench: Workbench, tree: "Tree") -> None:
         self.bench = bench
+        bench.on_proposal = self._checkpoint_proposal
         self.tree = tree
         self.kernel = tree.ports.new_kernel()
         self.models = ModelSteps(bench, tree)
@@ -77,6 +78,8 @@ class Agent:
 
     async def run(self) -> None:
         """Work until the run has finished. Cancelling it ends the run, resumably."""
+        if self is self.tree.top:
+            self.tree.checkpoints.ask("start", self.bench.session.last_event)
         try:
             while effect := effects.due(self.state, self._outlook()):
                 try:
@@ -99,6 +102,9 @@ class Agent:
                 else:
                     guard_steps.advance(self.bench, self.models.guard.choice)
 
+    def _checkpoint_proposal(self) -> None:
+        self.tree.checkpoints.ask("refinement", self.bench.session.last_event)
+
     def _outlook(self) -> Outlook:
         state, policy = self.state, self.tree.policy
         self.news.clear()
@@ -120,7 +126,9 @@ class Agent:
             case effects.RestoreKernel():
                 await self.cells.restore()
             case effects.RunCell():
-                await self.cells.run_cell(output_limit(choice.context_window))
+                await self.tree.checkpoints.until_started()
+                with self.tree.checkpoints.changing(bench):
+                    await self.cells.run_cell(output_limit(choice.context_window))
                 self.models.return_to_own_model()
             case effects.AdvanceRefine():
                 refine_steps.advance(bench, choice)
@@ -144,7 +152,9 @@ class Agent:
                 bench.stage(GateStarted(command))
                 started, seconds = bench.session.last_event, self.tree.autonomy.gate_seconds
                 bench.commit()
-                bench.stage(await self.tree.ports.run_gate(command, seconds), cause=started)
+                await self.tree.checkpoints.until_started()
+                with self.tree.checkpoints.changing(bench):
+                    bench.stage(await self.tree.ports.run_gate(command, seconds), cause=started)
             case effects.Note(fact):
                 bench.session.stage([fact], actor="host")
             case FinishRun():
@@ -173,6 +183,8 @@ class Agent:
         if ending.status != "done":
             await self.tree.stop_children(self, ending)
         await self.cells.flush()
+        if self is self.tree.top:
+            await self.tree.checkpoints.finish()
 
     def _finished(self, ending: FinishRun) -> RunFinished:
         return RunFinished(ending.status, ending.error, self.tree.seconds_running(self.state))

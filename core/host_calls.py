@@ -11,7 +11,8 @@ from .events import HostCalled
 from .harness_calls import HarnessCalls
 from .heartbeat_calls import HeartbeatCalls
 from .mcp_calls import CALL_TOOL, McpCalls
-from .ports import GREETING, HostAnswer
+from .ports import GREETING, HostAnswer, Log
+from .session import Session
 from .session_calls import SessionCalls
 from .snapshot_access import may_load
 from .tree_calls import TreeCalls
@@ -41,7 +42,7 @@ class HostCalls:
 
     async def answer(self, method: str, arguments: dict[str, Any]) -> HostAnswer:
         if method == GREETING:
-            return self._context()
+            return greeting(self._bench.writer.log, self._bench.state)
         error, cause = None, self._bench.state.kernel.cell_event
         try:
             found = await self._call(method, arguments)
@@ -100,15 +101,16 @@ class HostCalls:
         finally:
             self._waiting.discard(task)
 
-    def _context(self) -> HostAnswer:
-        """What a new kernel starts with. The context.loaded event is its record."""
-        if self._bench.state.context is None:
-            return HostAnswer()
-        (event, loaded), log = self._bench.state.context, self._bench.writer.log
-        if loaded.form == "pickle" and not may_load(log, event):
-            return HostAnswer({"error": "it was imported, and no person has approved it"})
-        told = {"form": loaded.form, "id": loaded.blob}
-        return HostAnswer(told, attached=log.get_blob(loaded.blob))
+
+def greeting(log: Log, state: Session) -> HostAnswer:
+    """What a new kernel starts with. The context.loaded event is its record."""
+    if state.context is None:
+        return HostAnswer()
+    event, loaded = state.context
+    if loaded.form == "pickle" and not may_load(log, event):
+        return HostAnswer({"error": "it was imported, and no person has approved it"})
+    told = {"form": loaded.form, "id": loaded.blob}
+    return HostAnswer(told, attached=log.get_blob(loaded.blob))
 
 
 def recorded(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -74,6 +74,25 @@ class Disk(Protocol):
         """Whether `skills` would find a skill in `folder`."""
 
 
+class Capture(Value, frozen=True):
+    """A workspace's files, stored. The fields are those of workspace.checkpointed."""
+
+    packs: tuple[str, ...] = ()
+    files: int = 0
+    size: int = 0
+    skipped: dict[str, str] = {}
+    skipped_count: int = 0
+    error: str | None = None
+
+
+class Files(Protocol):
+    async def capture(self, *, anew: bool) -> Capture:
+        """With `anew`, its packs hold nothing of files that are gone."""
+
+    async def note_recorded(self) -> None:
+        """An event now names the last capture's packs, so later runs can count on them."""
+
+
 class Wire(Value, frozen=True):
     """A request body, and the versioned name of the encoder that made it."""
 

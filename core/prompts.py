@@ -104,6 +104,7 @@ HARNESS_UPDATE = Segment(
 KERNEL_GONE = "the kernel was lost before its turn came"
 _MAX_NAMES_TOLD = 200
 
+BACKGROUND_LABEL = "[Background output, from what earlier cells left running:]"
 _CELL_ENDINGS: dict[CellStatus, str] = {
     "interrupted": "[Interrupted, as the run was stopped. It may have done part of its work.]",
     "timeout": (
@@ -243,8 +244,7 @@ def cell_result(status: CellStatus, output: str, background: str) -> str:
         output = f"{output.rstrip()}\n{ending}".lstrip("\n")
     output = output if output.strip() else "[No output.]"
     if background.strip():
-        label = "[Background output, from what earlier cells left running:]"
-        return f"{output.rstrip()}\n{label}\n{background}"
+        return f"{output.rstrip()}\n{BACKGROUND_LABEL}\n{background}"
     return output
 
 

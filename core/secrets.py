@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from .events import ModelReplied
 from .messages import Part, ToolCall
 from .text import encodable
-from .values import map_strings
+from .values import digest_of, map_strings
 
 REDACTED = "[redacted]"
 # Marks a call that must not run. It differs from REDACTED, which code may well hold.
@@ -64,6 +64,17 @@ class Secrets:
 
     def found_in(self, text: str) -> bool:
         return any(value in text for value in self._values)
+
+    def found_in_bytes(self, data: bytes) -> bool:
+        """As UTF-8 or UTF-16, in either byte order."""
+        wide = b"\0" in data
+        return any(
+            value.encode() in data or (wide and value.encode("utf-16-le")[:-1] in data)
+            for value in self._values
+        )
+
+    def fingerprint(self) -> str:
+        return digest_of(sorted(self._values))
 
     def redact(self, text: str, marker: str = REDACTED) -> str:
         for value in self._values:

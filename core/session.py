@@ -212,6 +212,7 @@ class Recover(Value, frozen=True):
     """Settle each intent that the last process left without an outcome."""
 
     seconds: float = 0.0
+    why: str | None = None
 
 
 class CancelRun(Value, frozen=True):
@@ -223,11 +224,11 @@ Command = Recover | CancelRun | cells.Command | calls.Command | harness_view.Sho
 
 def decide(state: Session, command: Command) -> list[Fact]:
     match command:
-        case Recover(seconds):
-            crashed = RunFinished("interrupted", CRASH, seconds)
+        case Recover(seconds, why):
+            crashed = RunFinished("interrupted", why or CRASH, seconds)
             return [
                 *_abandoned(state),
-                *cells.decide(state.kernel, cells.LoseKernel("its host process ended")),
+                *cells.decide(state.kernel, cells.LoseKernel(why or "its host process ended")),
                 *([crashed] if state.run.open else []),
             ]
         case CancelRun(ending):

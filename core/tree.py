@@ -14,12 +14,13 @@ from . import budget, spawning, stopping
 from .admission import Admission
 from .agent import Agent
 from .calls import RetryPolicy
+from .checkpointing import Checkpointer
 from .compaction import CompactionPolicy
 from .effects import FinishRun
 from .events import Autonomy, MessageSent, RunFinished, RunStatus, StopRequested, tags_of
 from .mail import PostOffice
 from .messages import Purpose
-from .ports import Disk, Kernel, McpServers, Models, OnDelta, RunGate
+from .ports import Disk, Files, Kernel, McpServers, Models, OnDelta, RunGate
 from .session import Recover, Session
 from .streams import receiver_of
 from .values import Value
@@ -52,6 +53,8 @@ class Ports:
     # Where a reply to that session's call goes as it streams.
     deltas_of: Callable[[str, Purpose], OnDelta]
     platform: str
+    # None where checkpoints are off.
+    files: Files | None = None
     mcp: McpServers | None = None
 
 
@@ -59,6 +62,7 @@ class Tree:
     def __init__(self, top: Workbench, ports: Ports, policy: Policy) -> None:
         """Folds every member's stream, and settles what the last process left open."""
         self.ports, self.policy, self.writer = ports, policy, top.writer
+        self.checkpoints = Checkpointer(top, ports.files, self.fail)
         self.office = PostOffice(self.writer)
         self.admission = Admission(policy.max_model_calls, self._standing, self._spent)
         self.fault: BaseException | None = None
@@ -209,6 +213,7 @@ class Tree:
             task.cancel()
 
     async def close(self) -> None:
+        await self.checkpoints.close()
         if closing := [create_task(agent.kernel.close()) for agent in self._members()]:
             await wait(closing)
 

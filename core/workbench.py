@@ -73,6 +73,7 @@ class Workbench:
         state, tip = recall(stream) or (session.fold(Session(), past), None)
         self.session = Journal(writer, stream, state, session.fold, tip)
         self._harness = harness
+        self.on_proposal: Callable[[], None] = lambda: None
         self.session.catch_up()
 
     @property
@@ -114,4 +115,7 @@ class Workbench:
             self.session.stage([*outcome(refinement), *to_guard], cause=self.harness.last_event)
             return refinement
 
-        return self.writer.transact(self.harness, stage, self.session)
+        made = self.writer.transact(self.harness, stage, self.session)
+        if isinstance(command, Propose) and command.origin.actor in ("cell", "refiner"):
+            self.on_proposal()
+        return made

@@ -40,6 +40,8 @@ class Divergence(Value, frozen=True):
 
     position: int
     message: str
+    # For cells that were run again: from what was recorded to what happened now.
+    diff: str | None = None
 
 
 class Replay(Value, frozen=True):
@@ -54,6 +56,9 @@ class Replay(Value, frozen=True):
     # For a refinement: the harness before it, and the text that the refiner was given.
     harness_digest_before: str | None = None
     refiner_saw: tuple[str, ...] = ()
+    # Where cells were run again: how many the session has, and how many did as recorded.
+    cells: int | None = None
+    cells_matched: int | None = None
 
 
 def walk(

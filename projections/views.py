@@ -45,6 +45,21 @@ class Entry(Value, frozen=True):
     refinement: str
 
 
+class Fork(Value, frozen=True):
+    id: str
+    cwd: str
+    name: str | None
+    # The session that it goes on from, and where.
+    origin: str
+    position: int
+    without: tuple[str, ...]
+    # The positions of the events that its variables and its files come from.
+    snapshot: int | None
+    checkpoint: int | None
+    # How it differs from its origin at that position.
+    notes: tuple[str, ...]
+
+
 class Harness(Value, frozen=True):
     """The entries in view from one place at one time. The digest covers their content."""
 

@@ -36,6 +36,8 @@ def _isolated(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("REFOLD_HOME", str(tmp_path / "home"))
+    # They are tested in tests/forks.
+    monkeypatch.setenv("REFOLD_CHECKPOINTS", "0")
     monkeypatch.chdir(tmp_path / "work")
 
 

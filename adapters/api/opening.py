@@ -1,5 +1,6 @@
 """Wires one tree: its lock, its set-up, its models, its sandbox and its kernels."""
 
+import os
 import platform
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, ExitStack
@@ -33,6 +34,7 @@ from ...core.slash import Order, SetGoal
 from ...core.tree import Policy, Ports, Tree
 from ...core.workbench import Workbench
 from ...projections.sessions import SessionRow
+from ..checkpoints.capturing import WorkspaceFiles
 from ..config import context_files
 from ..config.settings import McpServer, Settings
 from ..diagnostics import Diagnostics
@@ -140,6 +142,7 @@ class Opening:
             run_gate=partial(run_gate, bench.session.stream, enclosure, self._secrets),
             deltas_of=deltas_of,
             platform=f"{platform.system()}, Python {platform.python_version()}",
+            files=self._files(setup, enclosure),
             mcp=servers,
         )
         with ExitStack() as naming:
@@ -165,6 +168,16 @@ class Opening:
             # The name is taken once it is in the log.
             tree.commit()
         return tree
+
+    def _files(self, setup: Setup, enclosure: Enclosure) -> WorkspaceFiles | None:
+        usual = self._catalog.settings.checkpoints and os.environ.get("REFOLD_CHECKPOINTS") != "0"
+        if not (usual if setup.checkpoints is None else setup.checkpoints):
+            return None
+        home, workspace = self._home, enclosure.workspace
+        cache = home.path / "cache" / "checkpoints" / home.log.store_id
+        return WorkspaceFiles(
+            workspace, home.path, cache, enclosure, home.log.put_blob, self._secrets, home.warn
+        )
 
     def _begin(self, tree: Tree, order: Order | None) -> None:
         tree.top.begin(order)

@@ -34,6 +34,7 @@ class RunOptions(TypedDict, total=False):
     context: Sequence[Folder]
     # As huge piped input is: the variable `context`, or its item "<stdin>".
     context_text: str | None
+    checkpoints: bool | None
     max_depth: int | None
     autonomous: bool | None
     autonomous_gates: Sequence[str]

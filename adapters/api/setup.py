@@ -87,7 +87,7 @@ def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | N
             fallbacks=_default_fallbacks(catalog),
         )
     workspace = str(workspace_at(options.get("cwd") or kept.workspace))
-    depth = options.get("max_depth")
+    depth, checkpoints = options.get("max_depth"), options.get("checkpoints")
     name, appended = options.get("name"), options.get("append_system_prompt")
     return replace(
         kept,
@@ -103,6 +103,7 @@ def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | N
         review="manual" if home.calling_agent() else options.get("review") or kept.review,
         sandbox=_sandbox_for(catalog, options, kept.sandbox),
         cell_timeout=options.get("cell_timeout") or kept.cell_timeout,
+        checkpoints=kept.checkpoints if checkpoints is None else checkpoints,
         max_depth=kept.max_depth if depth is None else depth,
         fallbacks=tuple(map(catalog.name_of, options.get("fallbacks", ()))) or kept.fallbacks,
     )

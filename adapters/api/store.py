@@ -8,6 +8,7 @@ from typing import Self, Unpack
 
 from ...core.entries import Kind, Level
 from ...core.errors import RefoldError, UsageError
+from ...core.events import SandboxMode
 from ...core.slash import Heartbeat, Prompt, Say, SetGoal, Undo, read_prompt
 from ...projections import harness_history, views
 from ...projections.integrity import Verification
@@ -19,6 +20,7 @@ from ...projections.views import (
     Diagnosis,
     Edit,
     Event,
+    Fork,
     Harness,
     Impact,
     Refinement,
@@ -305,8 +307,42 @@ class Store:
 
         return exchanging.approve_snapshots(self._home, session)
 
-    def replay(self, session_or_refinement: str) -> Replay:
-        """Rebuild its requests from the log alone, and check each against its recorded digests."""
+    def fork(
+        self,
+        session: str,
+        *,
+        at: Moment | None = None,
+        without: Sequence[str] = (),
+        name: str | None = None,
+        into: Folder | None = None,
+    ) -> Fork:
+        """A new session with the conversation, variables and harness of a position, or the end.
+
+        `into` is a new folder for the files as they were then. Go on with `run(resume=fork.id)`.
+        """
+        from . import forking
+
+        left_out = [without] if isinstance(without, str) else without
+        return forking.fork(self._home, session, at, left_out, name, into)
+
+    def replay(
+        self,
+        session_or_refinement: str,
+        *,
+        execute: bool = False,
+        sandbox: SandboxMode | None = None,
+    ) -> Replay:
+        """Rebuild its requests from the log alone, and check each against its recorded digests.
+
+        With `execute`, a session's cells also run again, in a scratch copy of its workspace. That
+        needs a sandbox, unless `sandbox` is "off".
+        """
+        if execute:
+            from . import reenacting
+
+            return reenacting.execute(self._home, session_or_refinement, sandbox)
+        if sandbox is not None:
+            raise UsageError("--sandbox needs --execute; without that, no cell runs")
         return auditing.replay_of(self._home, session_or_refinement)
 
     def verify(self, head: str | None = None) -> Verification:

@@ -1,5 +1,7 @@
 """`replay`, `verify` and `rebuild`."""
 
+from typing import Literal
+
 import click
 
 from ...core.errors import RefoldError
@@ -8,30 +10,50 @@ from ..terminal.screen import Line, Span
 from .common import examples, json_option, report, store
 
 
-@click.command(epilog=examples("refold replay my-session", "refold replay r-3f9a1c07"))
+@click.command(
+    epilog=examples(
+        "refold replay my-session", "refold replay my-session --execute", "refold replay r-3f9a1c07"
+    )
+)
 @click.argument("target", metavar="SESSION|REFINEMENT")
+@click.option("--execute", is_flag=True, help="Also run the session's cells again, and compare.")
+@click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "on", "off"]),
+    help="Only `off` lets them run with none.",
+)
 @json_option
-def replay(target: str, as_json: bool) -> None:
+def replay(
+    target: str, execute: bool, sandbox: Literal["auto", "on", "off"] | None, as_json: bool
+) -> None:
     """Rebuild every request from the log, and check it against its recorded digest.
 
     It needs no model, key or kernel. For a refinement, it rebuilds what the refiner saw, and
-    the harness before and after.
+    the harness before and after. With --execute, cells run in a scratch copy of the workspace,
+    with no network, and their calls to models and to the host are answered from the log.
     """
-    result = store().replay(target)
+    result = store().replay(target, execute=execute, sandbox=sandbox)
     lines: list[Line] = []
     for text in result.refiner_saw:
         lines += [[Span("The refiner saw:", "bold")], *([f"  {t}"] for t in text.split("\n")), []]
     tally = f"{result.matched:,} of {counted(result.requests, 'request')} matched"
-    lines.append([Span(tally, "red" if result.divergence else "green")])
+    lines.append([Span(tally, "red" if result.divergence and not execute else "green")])
+    if result.cells is not None:
+        tally = f"{result.cells_matched:,} of {counted(result.cells, 'cell')} ran as recorded"
+        lines.append([Span(tally, "red" if result.divergence else "green")])
     if result.encoder_changed:
         lines.append([f"{result.encoder_changed:,} by content alone: their encoder has changed"])
     if result.harness_digest_before:
         lines.append([f"harness before {result.harness_digest_before}"])
     after = "after " if result.harness_digest_before else "at its end"
     lines.append([f"harness {after} {result.harness_digest}"])
+    at = result.divergence
+    for line in at.diff.split("\n") if at and at.diff else ():
+        lines.append([Span(line, {"+": "green", "-": "red"}.get(line[:1], ""))])
     report(as_json, result, lines)
-    if at := result.divergence:
-        raise RefoldError(f"replay diverged at #{at.position}: {at.message}; run `refold verify`")
+    if at:
+        hint = "run `refold verify`" if at.diff is None else f"see `refold show {at.position}`"
+        raise RefoldError(f"replay diverged at #{at.position}: {at.message}; {hint}")
 
 
 @click.command(epilog=examples("refold verify", 'refold verify --head "$(cat saved-head)"'))

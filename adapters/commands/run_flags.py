@@ -52,6 +52,11 @@ _FLAGS = (
     _one("--autonomous-timeout-ms", "MS", "Time in all. [default: 8 hours]", float),
     _one("--max-cost", "USD", "Cost in all.", float),
     _one("--max-depth", "N", "How deep subagents go. [default: 2]", int),
+    click.option(
+        "--checkpoints/--no-checkpoints",
+        default=None,
+        help="Record the workspace's files, for fork and replay. [default: on]",
+    ),
     _one("--cell-timeout", "SECONDS", "A cell's time limit. [default: 600]", float),
     _choice(
         "--sandbox",

@@ -134,6 +134,7 @@ class Settings(StoreSetting, frozen=True):
     auto_refine: AutoRefine = AutoRefine()
     harness: HarnessSettings = HarnessSettings()
     sandbox: SandboxMode | SandboxSettings = "auto"
+    checkpoints: bool = True
     mcp_servers: dict[str, McpServer] = {}
 
 

@@ -125,7 +125,9 @@ class Enclosure:
 
     def _places(self, home: Path, setup: Setup) -> dict[Path, Access]:
         project = Path(setup.project)
-        writable = [self.workspace, *places.git_folders(project), self._cache, self.folder]
+        # A fork in a folder of its own keeps its project, whose repository is not its to change.
+        git = places.git_folders(project) if self.workspace.is_relative_to(project) else ()
+        writable = [self.workspace, *git, self._cache, self.folder]
         found: dict[Path, Access] = dict.fromkeys(writable, "write")
         # Only what would be out of sight needs naming, such as a project under /tmp.
         for path in (project, *places.user_homes(), *places.python_folders()):

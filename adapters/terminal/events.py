@@ -62,6 +62,9 @@ def gist(event: Event) -> str:
             return restore_gist(data)
         case "blobs.dropped" | "snapshots.approved", {"snapshots": list(snapshots)}:
             return counted(len(snapshots), "snapshot")
+        case "workspace.checkpointed", {"reason": why, "files": int(count), "size": int(size)}:
+            skipped = f"; {data['skipped_count']} skipped" if data.get("skipped_count") else ""
+            return f"{why}: {counted(count, 'file')}, {size:,} bytes{skipped}"
         case "model.switched", {"model": model, "reason": reason}:
             return f"to {model} ({reason})"
         case "context.compacted", {"text": str(text)}:

@@ -19,5 +19,6 @@ from .model import *
 from .session import *
 from .store import *
 from .tree import *
+from .workspace import *
 
 FACTS = {tag_of(kind): kind for kind in Fact.__subclasses__() if kind is not Unreadable}

@@ -37,6 +37,8 @@ class Setup(Value, frozen=True):
     cell_timeout: float = 600.0
     max_depth: int = 2
     fallbacks: tuple[str, ...] = ()
+    # None leaves it to the settings.
+    checkpoints: bool | None = None
 
 
 class InheritedScope(Value, frozen=True):

@@ -1,0 +1,106 @@
+"""Asks git which of a workspace's files are not ignored.
+
+Git runs with an empty repository of refold's own and no one's configuration, and only lists
+names, so no hook, filter or file monitor can run.
+"""
+
+import os
+import select
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from ..config.workspace import project_of
+from ..store.files import make_folder
+from .packs import MAX_FILES
+
+LIST_SECONDS = 5
+_ALWAYS_IGNORED = ("__pycache__/", "node_modules/", ".venv/", ".[gG][iI][tT]")
+
+
+class NoCheckpointError(Exception):
+    pass
+
+
+class Lister:
+    def __init__(self, repository: Path, writable: Callable[[Path], bool]) -> None:
+        self._repository = repository
+        # Never one that an agent could have put there, as in a project's activated environment.
+        folders = (folder for folder in os.get_exec_path() if os.path.isabs(folder))
+        found = filter(None, (shutil.which("git", path=folder) for folder in folders))
+        self._git = next((git for git in found if not writable(Path(git).resolve())), None)
+
+    def files(self, workspace: Path, hidden: Iterable[Path]) -> list[bytes]:
+        """Paths from `workspace`, with those of the repositories inside it."""
+        if self._git is None:
+            raise NoCheckpointError("git is not installed")
+        if not (head := self._repository / "HEAD").exists():
+            for name in ("objects", "refs"):
+                make_folder(self._repository / name)
+            head.write_text("ref: refs/heads/main\n")
+        deadline, hidden = time.monotonic() + LIST_SECONDS, list(hidden)
+        found: list[bytes] = []
+        folders = [b""]
+        for prefix in folders:
+            folder = workspace / os.fsdecode(prefix)
+            ask = (self._git, folder, hidden, deadline, MAX_FILES - len(found))
+            names = self._list(project := project_of(folder), *ask)
+            if not names and project != folder:
+                # The project ignores the whole workspace, which says nothing about its files.
+                names = self._list(folder, *ask)
+            for path in names:
+                (folders if path.endswith(b"/") else found).append(prefix + path)
+        return found
+
+    def _list(
+        self, top: Path, git: str, folder: Path, hidden: list[Path], deadline: float, most: int
+    ) -> list[bytes]:
+        words = [git, f"--git-dir={self._repository}", f"--work-tree={top}"]
+        words += ["ls-files", "-z", "--others", "--exclude-standard"]
+        words += [f"--exclude={pattern}" for pattern in _ALWAYS_IGNORED]
+        inside = (path.relative_to(top) for path in hidden if top in path.parents)
+        words += ["--exclude=/" + "".join(map(_literal, str(path))) for path in inside]
+        excludes = top / ".git/info/exclude"
+        if excludes.is_file() and excludes.resolve() == excludes:
+            words.append(f"--exclude-from={excludes}")
+        # The user's own ignore file is found by these.
+        kept = {
+            name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ
+        }
+        with subprocess.Popen(
+            words,
+            cwd=folder,
+            env={**kept, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ) as process:
+            try:
+                assert process.stdout is not None
+                listed = _read_names(process.stdout.fileno(), deadline, most)
+            except BaseException:
+                process.kill()
+                raise
+        if process.returncode:
+            raise NoCheckpointError(f"git can't list its files (status {process.returncode})")
+        return listed.split(b"\0")[:-1]
+
+
+def _literal(character: str) -> str:
+    return f"\\{character}" if character in "*?[\\ " else character
+
+
+def _read_names(descriptor: int, deadline: float, most: int) -> bytes:
+    pieces: list[bytes] = []
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    while waiting.poll(max(0, deadline - time.monotonic()) * 1000):
+        if not (piece := os.read(descriptor, 1 << 16)):
+            return b"".join(pieces)
+        pieces.append(piece)
+        if (most := most - piece.count(b"\0")) < 0:
+            raise NoCheckpointError(f"it has over {MAX_FILES:,} files that are not ignored")
+    raise NoCheckpointError(f"listing its files takes over {LIST_SECONDS} seconds")

@@ -1,0 +1,104 @@
+"""The stored form of files, and how they are read from and written to a folder.
+
+An agent can swap a folder for a link at any moment, and a pack may come from another store. So
+every path is walked by descriptor, and no link is ever followed.
+"""
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ...core.errors import StorageError
+
+MAX_FILE_BYTES = 10_000_000
+MAX_FILES = 100_000
+MAX_TOTAL_BYTES = 500_000_000
+
+File = tuple[Literal["file", "executable", "link"], bytes]
+# None deletes what an earlier pack holds.
+Pack = dict[bytes, File | None]
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+def encode(pack: Pack) -> bytes:
+    return msgspec.msgpack.encode(dict(sorted(pack.items())))
+
+
+def unpack(packs: Iterable[str], read_blob: Callable[[str], bytes]) -> dict[bytes, File]:
+    files: Pack = {}
+    for blob in packs:
+        try:
+            files |= msgspec.msgpack.decode(read_blob(blob), type=Pack)
+        except msgspec.DecodeError as error:
+            raise StorageError(f"blob {blob} is not a checkpoint's pack ({error})") from None
+        if sum(len(file[1]) for file in files.values() if file) > 2 * MAX_TOTAL_BYTES:
+            raise StorageError("the checkpoint is over the limit of a checkpoint's size")
+    for path in files:
+        if b"\0" in path or {b"", b".", b"..", b".git"} & set(path.lower().split(b"/")):
+            raise StorageError(f"the checkpoint holds a path that none may: {os.fsdecode(path)!r}")
+    return {path: file for path, file in files.items() if file}
+
+
+@contextmanager
+def _parent_of(root: Path, path: bytes, *, make: bool = False) -> Iterator[tuple[int, bytes]]:
+    *folders, name = path.split(b"/")
+    descriptor = os.open(root, _FOLDER)
+    try:
+        for folder in folders:
+            if make:
+                with suppress(FileExistsError):
+                    os.mkdir(folder, dir_fd=descriptor)
+            outer, descriptor = descriptor, os.open(folder, _FOLDER, dir_fd=descriptor)
+            os.close(outer)
+        yield descriptor, name
+    finally:
+        os.close(descriptor)
+
+
+def read(root: Path, path: bytes, *, link: bool) -> File:
+    """Raises OSError, also where it is no longer what it was."""
+    with _parent_of(root, path) as (folder, name):
+        if link:
+            return "link", os.readlink(name, dir_fd=folder)
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
+            raise OSError(0, "it changed while it was read")
+        if status.st_nlink > 1:
+            raise OSError(0, "it is a hard link, which may lead out of the workspace")
+        with open(descriptor, "rb", closefd=False) as file:
+            return "executable" if status.st_mode & 0o100 else "file", file.read(status.st_size)
+    finally:
+        os.close(descriptor)
+
+
+def write(root: Path, files: Mapping[bytes, File], over: Mapping[bytes, File]) -> None:
+    """Make in `root` the changes that lead from `over` to `files`. Raises OSError."""
+    for path in over.keys() - files.keys():
+        with suppress(OSError), _parent_of(root, path) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+    for path, (kind, data) in files.items():
+        if over.get(path) == (kind, data):
+            continue
+        with suppress(OSError):
+            # A kernel may have it open.
+            if over and read(root, path, link=kind == "link") == (kind, data):
+                continue
+        with _parent_of(root, path, make=True) as (folder, name):
+            for remove in (os.unlink, os.rmdir):
+                with suppress(OSError):
+                    remove(name, dir_fd=folder)
+            if kind == "link":
+                os.symlink(data.partition(b"\0")[0], name, dir_fd=folder)
+                continue
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            mode = 0o777 if kind == "executable" else 0o666
+            with open(os.open(name, flags, mode, dir_fd=folder), "wb") as file:
+                file.write(data)

@@ -1,0 +1,96 @@
+"""`replay --execute`."""
+
+import socket
+
+import pytest
+
+import refold
+from refold.adapters.sandbox import bubblewrap
+from support.scripts import by_agent, cells, data, outputs, refiner_input
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    if problem := bubblewrap.why_not(bubblewrap.command({}, tmp_path, network=False)):
+        pytest.skip(problem)
+
+
+def test_cells_run_again_as_recorded_and_nothing_is_written(sandbox, store, script, work, tmp_path):
+    (work / "input").write_text("first")
+    (tmp_path / "notes.txt").write_text("a context")
+    store.set_entry("skill", "tool", title="t", content="c", code="def run(): return 1")
+    first = f"""
+import asyncio, os, tool
+print(context, open("input").read(), os.getcwd(), object(), tool.run())
+open("{work}/made", "w").write(os.getcwd())
+print(await rlm.map([f"Q{{n}}" for n in range(6)] + ["long " * 300]))
+x = await asyncio.gather(rlm.ask("A"), rlm.ask("B"))
+print(await (await rlm("Write.", name="kid")).result(), "x" * 20_000)
+"""
+    root = [cells(first), "Done.", cells("print(x, open('input').read(), tool.run())"), "Done."]
+    root[1:1] = [cells("import os; os._exit(3)"), cells("print(x, open('kid').read())")]
+    kid = [cells("open('kid', 'w').write('from the kid')"), "Written."]
+    model = script(by_agent(root=root, kid=kid), ask=lambda asked: refiner_input(asked)[:2].lower())
+    session = store.run("Go.", context=[tmp_path / "notes.txt"]).session
+    (work / "input").write_text("second")
+    store.set_entry("skill", "tool", code="def run(): return 2")
+    store.run("More.", resume=session)
+    assert outputs(store, session)[2:] == ["['a', 'b'] from the kid", "['a', 'b'] second 2"]
+    for file in work.iterdir():
+        file.unlink()
+    before = (store.verify().head, store._home.log.blobs.inventory(), len(model.requests))
+
+    replay = store.replay(session, execute=True)
+
+    assert (replay.divergence, replay.cells, replay.cells_matched) == (None, 4, 4)
+    assert (store.verify().head, store._home.log.blobs.inventory(), len(model.requests)) == before
+    assert list(work.iterdir()) == []
+    assert store.replay("kid", execute=True).cells_matched == 1
+
+
+def test_the_first_divergence_is_a_diff_and_the_network_is_off(sandbox, store, script, cli):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        reach = f"socket.socket().connect_ex({server.getsockname()}) == 0"
+        script(cells("import socket", f"print('reached', {reach})", "1"), "Done.")
+        session = store.run("Go.").session
+        done = cli("replay", session, "--execute", status=1)
+
+    position = list(store.events(types=["cell.finished"]))[1].position
+    assert "1 of 3 cells ran as recorded" in done.out
+    assert "-reached True\n+reached False" in done.out
+    assert f"#{position}: cell 2 printed something else" in done.err
+
+
+@pytest.mark.parametrize(
+    ("code", "message", "change"),
+    [
+        ("_ = await rlm.ask(mode)", "made a call to the host that is not on record", "two"),
+        ("_ = mode == 'one' and await rlm.ask('Q')", "left out a call", "-"),
+        ("_ = open('out', 'w').write(mode)", "out differs at the run's end", "-one\n+two"),
+    ],
+)
+def test_calls_and_files_are_compared_too(store, script, monkeypatch, code, message, change):
+    script(cells(f"import os; mode = os.environ['MODE']\n{code}"), "Done.", ask=["A."])
+    monkeypatch.setenv("MODE", "one")
+    session = store.run("Go.").session
+    monkeypatch.setenv("MODE", "two")
+
+    found = store.replay(session, execute=True, sandbox="off").divergence
+
+    assert message in found.message
+    assert change in found.diff
+
+
+def test_with_no_sandbox_it_runs_only_when_told_to(store, script, work, warnings, monkeypatch):
+    (work / "input").write_text("text")
+    script(cells("print(open('input').read())"), "Done.")
+    session = store.run("Go.", sandbox="off", checkpoints=False).session
+    monkeypatch.setattr(bubblewrap, "why_not", lambda _: "bubblewrap is not installed")
+
+    for mode in (None, "auto"):
+        with pytest.raises(refold.UsageError, match=r"not installed.*add --sandbox off"):
+            store.replay(session, execute=True, sandbox=mode)
+
+    assert store.replay(session, execute=True, sandbox="off").cells_matched == 1
+    assert data(store, "workspace.checkpointed") == []
+    assert "as it is now" in warnings[-1]
