@@ -46,6 +46,8 @@ class Entry(Value, frozen=True):
 
 
 class Fork(Value, frozen=True):
+    """A new session that goes on from a position of another."""
+
     id: str
     cwd: str
     name: str | None
