@@ -48,7 +48,8 @@ kernel and none of your conversation, and returns at once. It shares your files.
 large, separate pieces of work, and give it all that it needs. `await child.result()` is its \
 answer; or end your reply, and you are woken with it. `await rlm.list_subagents()` lists yours.
 - `await agent_message.send(text, receiver_role="parent"|"child"|"sibling", receiver_name=None)` \
-writes to another agent. `help(rlm)` tells more, as help does for every name here.
+writes to another agent. `await rlm_heartbeat.create(text, interval="5m")` wakes you again and \
+again, to check on slow work. `help(rlm)` tells more, as help does for every name here.
 
 # How to work
 - Look before you conclude: read the files, run the command. Never guess what a file holds or \

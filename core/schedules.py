@@ -38,14 +38,18 @@ def when_of(added: ScheduleAdded) -> str:
     return f"{'in' if added.once else 'every'} {spelled(added.seconds)}"
 
 
-def add(desk: Desk, added: ScheduleAdded, *, by_person: bool) -> Timer:
-    """A person's heartbeat replaces the one that they gave that session before."""
+def check(added: ScheduleAdded, *, by_person: bool) -> None:
     least = MIN_SECONDS if by_person else MIN_AGENT_SECONDS
-    most = MAX_SCHEDULES if by_person else MAX_AGENT_SCHEDULES
     if not added.text.strip() or len(added.text) > MAX_MESSAGE:
         raise UsageError(f"a schedule's prompt is 1 to {MAX_MESSAGE:,} characters")
     if added.seconds is not None and not least <= added.seconds <= MAX_SECONDS:
         raise UsageError(f"an interval is from {least}s to {spelled(MAX_SECONDS)}")
+
+
+def add(desk: Desk, added: ScheduleAdded, *, by_person: bool) -> Timer:
+    """A person's heartbeat replaces the one that they gave that session before."""
+    check(added, by_person=by_person)
+    most = MAX_SCHEDULES if by_person else MAX_AGENT_SCHEDULES
 
     def stage(duty: Duty) -> Timer:
         old = heartbeats(duty, added.session) if by_person and added.heartbeat else []

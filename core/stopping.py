@@ -43,12 +43,12 @@ def _why(stops: bool) -> str:
 
 async def _stop_child(child: "Agent", ending: FinishRun) -> None:
     tree, bench = child.tree, child.bench
-    had_work = tree.is_busy(child) or spawning.was_stopped(child.state)
-    await tree.stop([child], ending)
-    if had_work:
+    if tree.is_busy(child) or spawning.was_stopped(child.state):
         finished = RunFinished(ending.status, ending.error)
+        # First, or the parent could find its children settled and end without having heard.
+        tree.tell_parent(child, spawning.notice_of(child.state, finished))
+        await tree.stop([child], ending)
         if child.state.run.error != ending.error and not tree.is_busy(child):
             # It was still waiting for its turn.
             bench.stage(RunStarted(converse=True), finished)
-        tree.tell_parent(child, spawning.notice_of(child.state, finished))
     bench.commit()

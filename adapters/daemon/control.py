@@ -16,8 +16,9 @@ from ...core.events import (
     WorkerRequested,
 )
 from ...core.harness import short_id
-from ...core.slash import Heartbeat, Prompt, Say, Undo, read_prompt
+from ...core.slash import ChangeGoal, Heartbeat, Prompt, Say, Undo, read_prompt
 from ...core.values import Value
+from ...core.workbench import Workbench
 from ...projections.sessions import SessionRow
 from ...projections.views import Sent, Session
 from ..api import changing
@@ -75,6 +76,10 @@ def send(home: Home, session: str, text: str, *, follow_up: bool = False) -> Sen
             from .scheduling import heartbeat
 
             return Sent(row.id, None, heartbeat(home, row.id, asked))
+        case ChangeGoal(None):
+            from ..api.running import goal_line
+
+            return Sent(row.id, None, goal_line(Workbench(home.writer(), row.id).state))
         case Undo(target, cascade):
             made = changing.roll_back(
                 home, target, cascade=cascade, dry_run=False, reason="", session=row.id
@@ -99,11 +104,13 @@ def interrupt(home: Home, session: str) -> None:
 
 def stop(home: Home, session: str) -> Session:
     row = own_session(home, session)
-    desk = _request(home, row, "stopped")
+    desk = Desk(home.writer(), top_of(home, row).id)
+    had_worker = desk.current().driven
+    _request(home, row, "stopped")
 
     def has_ended() -> bool:
         now = home.session_view(home.session(row.id))
-        if row.parent:
+        if row.parent or not had_worker:
             return now.status != "running"
         return now.pid is None or desk.current().kept
 
@@ -114,7 +121,7 @@ def stop(home: Home, session: str) -> Session:
     return home.session_view(home.session(row.id))
 
 
-def _request(home: Home, row: SessionRow, status: Literal["stopped", "interrupted"]) -> Desk:
+def _request(home: Home, row: SessionRow, status: Literal["stopped", "interrupted"]) -> None:
     desk = Desk(home.writer(), top_of(home, row).id)
     actor: Literal["cell", "user"] = "cell" if home.calling_agent() else "user"
 
@@ -128,7 +135,6 @@ def _request(home: Home, row: SessionRow, status: Literal["stopped", "interrupte
                     desk.note(ScheduleCancelled(schedule), actor=actor)
 
     desk.transact(stage)
-    return desk
 
 
 def status(home: Home, *, start: bool = False) -> Status:

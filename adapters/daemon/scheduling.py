@@ -85,8 +85,10 @@ def _add(home: Home, row: SessionRow, added: ScheduleAdded) -> Schedule:
     if isinstance(control.understood(home, row, added.text), Undo | Heartbeat):
         raise UsageError("a schedule can't roll back, or set a heartbeat")
     desk = Desk(home.writer(), top_of(home, row).id)
+    by_person = not home.calling_agent()
+    schedules.check(added, by_person=by_person)
     control.hand_over(home, desk.top)
-    timer = schedules.add(desk, added, by_person=not home.calling_agent())
+    timer = schedules.add(desk, added, by_person=by_person)
     if (duty := desk.current()).paused:
         home.warn(f"session {desk.top} waits for a person, so nothing ticks until you send to it")
     return _view(duty, timer)

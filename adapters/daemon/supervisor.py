@@ -43,6 +43,7 @@ class _Seat:
     # The replies so far, for whoever attaches in the middle, by request and kind.
     streaming: dict[tuple[int, str], list[Delta]] = field(default_factory=dict)
     not_before: float = 0.0
+    left_at: float = 0.0
 
 
 class Supervisor:
@@ -69,12 +70,17 @@ class Supervisor:
         self._nursery.close()
 
     async def _look(self) -> None:
-        now = self._home.world.now()
-        for top, duty in list(self._roster.current().items()):
-            if (duty.kept or timing.due(duty, now)) and self._is_mine_to_start(top, duty):
+        now, duties = self._home.world.now(), dict(self._roster.current())
+        for top, duty in duties.items():
+            ticks = timing.due(duty, now) and not self._was_just_taken(top, duty)
+            if (duty.kept or ticks) and self._is_mine_to_start(top, duty):
                 await self._launch(top)
-        if not self._workers():
+        if not (self._workers() or any(duty.kept for duty in duties.values())):
             self._nursery.close()
+
+    def _was_just_taken(self, top: str, duty: Duty) -> bool:
+        """A tick must not snatch the lock back from the run that the worker made way for."""
+        return duty.released == "taken" and time.monotonic() < self._seats[top].left_at + 2
 
     def _workers(self) -> int:
         return sum(seat.worker is not None for seat in self._seats.values())
@@ -148,7 +154,7 @@ class Supervisor:
                 watcher.send(note)
         worker.close()
         if seat.worker is worker:
-            seat.worker, seat.streaming = None, {}
+            seat.worker, seat.streaming, seat.left_at = None, {}, time.monotonic()
         if not isinstance(note, Done):
             seat.not_before = time.monotonic() + _AFTER_FAULT_SECONDS
             with suppress(RefoldError):

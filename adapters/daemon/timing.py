@@ -20,8 +20,9 @@ def next_tick(timer: Timer) -> datetime | None:
         zone = ZoneInfo(added.timezone or "UTC")
     except (LookupError, ValueError, OSError):
         return None
-    found = next(CronSim(added.cron or "", since.astimezone(zone)), None)
-    return found and found.astimezone(UTC)
+    found = (at.astimezone(UTC) for at in CronSim(added.cron or "", since.astimezone(zone)))
+    # In the hour that comes twice, the first can lie in the past.
+    return next((at for at in found if at > since), None)
 
 
 def due(duty: Duty, now: str) -> list[Timer]:

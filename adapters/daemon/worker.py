@@ -81,7 +81,7 @@ class Worker:
             while reopen := await self._await_work(tree, patience):
                 if self._is_outdated(tree, job, files):
                     break
-                await self._work(tree)
+                await self._work(tree, patience)
             for agent in tree.agents.values():
                 await agent.cells.lose("its environment changed" if reopen else "it was unloaded")
             return reopen
@@ -102,7 +102,7 @@ class Worker:
 
         while self._is_kept():
             self._tick(tree)
-            if looked != (looked := (desk.journal.last_event, self._own_mail(tree))):
+            if looked != (looked := (desk.journal.last_event, len(tree.top.mail()))):
                 self._waker.settle_stops(tree)
                 if self._waker.due(tree):
                     # Whoever sent it has handed over an environment just before.
@@ -116,9 +116,6 @@ class Worker:
         self._waker.settle_stops(tree)
         return False
 
-    def _own_mail(self, tree: Tree) -> int:
-        return len(tree.top.mail())
-
     def _is_kept(self) -> bool:
         """A session that was released and asked for again is taken up again."""
         duty = self._desk.current()
@@ -126,13 +123,15 @@ class Worker:
             return self._desk.transact(self._take_up)
         return duty.kept and self._home.path.exists()
 
-    async def _work(self, tree: Tree) -> None:
+    async def _work(self, tree: Tree, patience: float) -> None:
         began_at = self._home.log.last_position()
+        self._unload_idle_children(tree, patience)
         running = asyncio.create_task(self._waker.run(tree))
         try:
             while not (await asyncio.wait([running], timeout=LOOK_SECONDS))[0]:
                 if self._is_kept():
                     self._tick(tree)
+                    self._unload_idle_children(tree, patience)
                 else:
                     stopping.obey(tree.top)
                     tree.halt(FinishRun("interrupted", "its worker was told to end"))
@@ -141,6 +140,15 @@ class Worker:
         await running
         trail_cache.keep_up(self._home.log, began_at)
         self._idle_since = time.monotonic()
+
+    def _unload_idle_children(self, tree: Tree, patience: float) -> None:
+        world = self._home.world
+        for agent in tree.agents.values():
+            idle = (
+                agent is not tree.top and agent.state.kernel.kernel_up and not tree.is_busy(agent)
+            )
+            if idle and world.seconds_between(agent.state.updated_at, world.now()) >= patience:
+                tree.unload(agent)
 
     def _tick(self, tree: Tree) -> None:
         desk, now = self._desk, self._home.world.now()

@@ -1,9 +1,29 @@
+import json
+
 import pytest
 
 from refold.adapters.daemon import control
+from support.live import Held
+
+
+@pytest.fixture
+def held(script):
+    step = Held()
+    yield step
+    step.let_go()
+
+
+@pytest.fixture
+def evict_after(home):
+    def set_seconds(seconds):
+        (home / "settings.json").write_text(json.dumps({"idleEvictionMinutes": seconds / 60}))
+
+    return set_seconds
 
 
 @pytest.fixture(autouse=True)
 def _no_daemon_left(store, script):
     yield
     control.shut_down(store._home)
+    diagnostics = store.home / "daemon" / "stderr.txt"
+    assert not diagnostics.exists() or "Traceback" not in diagnostics.read_text()
