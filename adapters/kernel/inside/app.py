@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 
 from ipykernel.kernelapp import IPKernelApp  # noqa: E402
+from IPython.core.inputtransformer2 import TransformerManager  # noqa: E402
 from traitlets.config import Config  # noqa: E402
 
 from .context import Context  # noqa: E402
@@ -27,12 +28,32 @@ from .layout import CONNECTION_FILE, READY  # noqa: E402
 from .shell import Shell  # noqa: E402
 
 # What a kernel would otherwise import for itself, as it starts or in its first cell.
-_LATER_IMPORTS = ("ipykernel.debugger", "IPython.extensions.storemagic", "psutil")
+_LATER_IMPORTS = (
+    *("ipykernel.debugger", "tornado.platform.asyncio", "psutil", "faulthandler", "unicodedata"),
+    *("IPython.extensions.storemagic", "IPython.core.completerlib", "IPython.core.debugger"),
+    *("IPython.core.oinspect", "IPython.core.logger", "importlib.resources.readers"),
+)
+
+
+class _App(IPKernelApp):
+    """Without what the host never uses: subshells, heartbeats and a command line."""
+
+    def init_control(self, context: Any) -> None:
+        super().init_control(context)  # type: ignore[no-untyped-call]
+        self.shell_channel_thread = None
+
+    def parse_command_line(self, argv: Any = None) -> None:
+        pass
+
+    def init_heartbeat(self) -> None:
+        pass
 
 
 def preload() -> None:
     for name in _LATER_IMPORTS:
         import_module(name)
+    # It compiles the tokenizer's patterns, which takes as long as all those imports.
+    TransformerManager().transform_cell("x = 1")
 
 
 def serve(order: dict[str, Any], handover: socket.socket) -> None:
@@ -47,7 +68,7 @@ def serve(order: dict[str, Any], handover: socket.socket) -> None:
     Shell.scratch = folder
     # Keeps the user's IPython profile and start-up files out of the agent's kernel.
     os.environ["IPYTHONDIR"] = str(folder / "ipython")
-    app: Any = IPKernelApp.instance(
+    app: Any = _App.instance(
         config=config,
         kernel_class=Kernel,
         connection_file=str(folder / CONNECTION_FILE),

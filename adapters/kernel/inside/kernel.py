@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+import zmq
 from ipykernel.ipkernel import IPythonKernel
 from traitlets import Type
 
@@ -65,6 +66,7 @@ class Kernel(IPythonKernel):
             reply["error"] = repr(error)
         finally:
             self.session.send(stream, "execute_reply", reply, parent, ident=ident)
+            stream.flush(zmq.POLLOUT)
         if "cell" in asked:
             with self._skills.unnoticed():
                 self._saver.save()
