@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         StorageError,
         UsageError,
     )
+    from .projections.experiments import ArmResult, Attempt, Comparison, Experiment
     from .projections.integrity import Problem, Verification
     from .projections.replay import Divergence, Replay
     from .projections.views import (
@@ -42,14 +43,18 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "ArmResult",
+    "Attempt",
     "BlameLine",
     "Collected",
+    "Comparison",
     "ConflictError",
     "Diagnosis",
     "Divergence",
     "Edit",
     "Entry",
     "Event",
+    "Experiment",
     "Exported",
     "Finding",
     "Fork",
@@ -81,6 +86,7 @@ __all__ = [
 _HOMES = (
     "core.errors",
     "projections.views",
+    "projections.experiments",
     "projections.integrity",
     "projections.replay",
     "adapters.exchange.outcomes",

@@ -7,7 +7,7 @@ Recovery is the same loop on a state whose open intents have been settled.
 from asyncio import CancelledError, Event, Lock
 from typing import TYPE_CHECKING, assert_never
 
-from . import effects, guard_steps, mail, orders, prompts, refine_steps, slash, summarizer
+from . import budget, effects, guard_steps, mail, orders, prompts, refine_steps, slash, summarizer
 from .cells import output_limit
 from .disk_changes import DiskChanges
 from .effects import FinishRun, Outlook
@@ -99,6 +99,12 @@ class Agent:
             while self.state.run.open and self.state.guards.queue:
                 if prompt := self.state.guards.next_prompt:
                     await self._call_model(prompt)
+                elif (run_trial := self.tree.ports.run_trial) and guard_steps.needs_trial(
+                    self.bench
+                ):
+                    self.bench.commit()
+                    left = budget.left_of(self.tree.autonomy.limits, self.tree.spent)
+                    self.bench.stage(await run_trial(self.state.guards.queue[0], self.state, left))
                 else:
                     guard_steps.advance(self.bench, self.models.guard.choice)
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from .conversation import tokens_in
 from .events import (
+    GuardTried,
     Limits,
     ModelFailed,
     ModelReplied,
@@ -66,6 +67,9 @@ def evolve(state: Ledger, record: Record) -> Ledger:
             charge = _charge(state.open[fact.prompt], fact, len(record.body))
             still_open = {key: held for key, held in state.open.items() if key != fact.prompt}
             return replace(state, spent=total([state.spent, charge]), open=still_open)
+        case GuardTried(budget=budget) if budget:
+            spent = total([state.spent_of(budget), Spend(0, fact.tokens, fact.cost or 0.0)])
+            return Ledger(budget, spent, state.open)
         case SessionStarted():
             return Ledger()
     return state
@@ -115,6 +119,13 @@ def room_for(need: Need, limits: Limits, taken: Spend) -> Room:
         if left < need.output * need.output_token_cost:
             rooms.append(Room(int(left / need.output_token_cost) if left > 0 else 0, "cost"))
     return min(rooms, key=lambda room: room.output)
+
+
+def left_of(limits: Limits, spent: Spend) -> Limits:
+    """The tokens and the cost that remain."""
+    tokens = [most - spent.tokens for most in (limits.tokens, limits.goal_tokens) if most]
+    cost = None if limits.cost is None else limits.cost - spent.cost
+    return Limits(tokens=min(tokens, default=None), cost=cost)
 
 
 def why_stopped(limit: str, limits: Limits, spent: Spend) -> str:

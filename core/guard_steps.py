@@ -36,6 +36,15 @@ def advance(bench: Workbench, model: ModelChoice) -> None:
             _hand_in(bench, Check("guard", False, str(why)))
 
 
+def needs_trial(bench: Workbench) -> bool:
+    """Only what the guard's model has passed, and no person has decided, is worth the cost."""
+    state = bench.state.guards
+    if state.trial or not (state.verdict and state.verdict.passed):
+        return False
+    refinement = bench.harness.catch_up().refinements.get(state.queue[0])
+    return refinement is not None and refinement.decided_at is None
+
+
 def _start(bench: Workbench, proposal: RefinementProposed, model: ModelChoice) -> None:
     bench.commit()
     log = bench.writer.log
@@ -78,5 +87,6 @@ def _evidence(proposal: RefinementProposed, past: list[Record]) -> list[Record]:
 def _hand_in(bench: Workbench, verdict: Check) -> None:
     state = bench.state
     refinement = state.guards.queue[0]
-    command = Judge(refinement, Origin("host", state.setup.project, state.id), verdict)
+    origin = Origin("host", state.setup.project, state.id)
+    command = Judge(refinement, origin, verdict, state.guards.trial)
     bench.refine(command, state.guards.last_reply, lambda _: [GuardFinished(refinement)])

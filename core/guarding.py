@@ -13,6 +13,7 @@ from .events import (
     GuardFinished,
     GuardRequested,
     GuardStarted,
+    GuardTried,
     ModelFailed,
     ModelReplied,
     PromptRendered,
@@ -31,6 +32,7 @@ class Guarding(Value, frozen=True):
     open_prompts: tuple[str, ...] = ()
     last_reply: str | None = None
     verdict: Check | None = None
+    trial: Check | None = None
 
     @property
     def next_prompt(self) -> str | None:
@@ -55,6 +57,8 @@ def evolve(state: Guarding, record: Record) -> Guarding:
         case ModelReplied(purpose="guard") | ModelFailed(purpose="guard", retry_in=None):
             remaining = tuple(prompt for prompt in state.open_prompts if prompt != fact.prompt)
             return replace(state, open_prompts=remaining, last_reply=record.id, verdict=_read(fact))
+        case GuardTried():
+            return replace(state, trial=fact.check)
         case GuardFinished():
             return Guarding(tuple(id_ for id_ in state.queue if id_ != fact.refinement))
     return state

@@ -19,6 +19,10 @@ def duty_stream(store: str, session: str) -> str:
     return f"{store}/duty/{session}"
 
 
+def experiment_stream(store: str, experiment: str) -> str:
+    return f"{store}/experiment/{experiment}"
+
+
 def store_of(stream: str) -> str:
     """The id of the store that wrote the stream. In any other store it is read-only."""
     return stream.partition("/")[0]
@@ -30,6 +34,10 @@ def session_of(stream: str) -> str | None:
 
 def receiver_of(stream: str) -> str | None:
     return stream.partition("/inbox/")[2] or None
+
+
+def experiment_of(stream: str) -> str | None:
+    return stream.partition("/experiment/")[2] or None
 
 
 def event_id(stream: str, version: int) -> str:

@@ -17,7 +17,16 @@ from .calls import RetryPolicy
 from .checkpointing import Checkpointer
 from .compaction import CompactionPolicy
 from .effects import FinishRun
-from .events import Autonomy, MessageSent, RunFinished, RunStatus, StopRequested, tags_of
+from .events import (
+    Autonomy,
+    GuardTried,
+    Limits,
+    MessageSent,
+    RunFinished,
+    RunStatus,
+    StopRequested,
+    tags_of,
+)
 from .mail import PostOffice
 from .messages import Purpose
 from .ports import Disk, Files, Kernel, McpServers, Models, OnDelta, RunGate
@@ -56,6 +65,8 @@ class Ports:
     # None where checkpoints are off.
     files: Files | None = None
     mcp: McpServers | None = None
+    # Tries a refinement of that session on the held-out tasks, within those limits.
+    run_trial: Callable[[str, Session, Limits], Awaitable[GuardTried]] | None = None
 
 
 class Tree:

@@ -21,6 +21,12 @@ class Judge(Value, frozen=True):
     refinement: str
     origin: Origin
     check: Check
+    # How it did on the held-out tasks, if the run has any.
+    trial: Check | None = None
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return (self.check, self.trial) if self.trial else (self.check,)
 
 
 class Approve(Value, frozen=True):
@@ -52,9 +58,9 @@ def decide(state: Harness, command: Command) -> list[Fact]:
     match command:
         case Judge() if target.decided_at is not None:
             # A person got there first.
-            return [RefinementChecked(id_, (command.check,))]
-        case Judge(check=check):
-            checks = (check, _unmoved(state, target)) if check.passed else (check,)
+            return [RefinementChecked(id_, command.checks)]
+        case Judge(checks=checks):
+            checks += (_unmoved(state, target),) if checks[-1].passed else ()
             problem = next((check.detail for check in checks if not check.passed), None)
             outcome = RefinementApplied(id_) if problem is None else RefinementHeld(id_, problem)
             return [RefinementChecked(id_, checks), outcome]

@@ -46,6 +46,8 @@ class SessionRow(Value, frozen=True):
     task: str = ""
     tokens: int = 0
     cost: float | None = None
+    # EXPERIMENT/ATTEMPT, if it works on a task of an experiment.
+    attempt: str | None = None
 
 
 Sessions = Mapping[str, SessionRow]
@@ -71,7 +73,7 @@ def _evolve(row: SessionRow, record: Record) -> SessionRow:
             cost = row.cost if fact.cost is None else (row.cost or 0) + fact.cost
             return replace(row, tokens=tokens, cost=cost)
         case SessionStarted():
-            started = record.header.time
+            started, row = record.header.time, replace(row, attempt=fact.attempt)
             row = replace(row, status="queued") if fact.depth else row
             row = replace(row, continues=fact.continues and split_event_id(fact.continues)[0])
             return replace(

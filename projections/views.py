@@ -173,6 +173,7 @@ class Session(Value, frozen=True):
     started: str
     updated: str
     task: str
+    experiment: str | None = None
 
 
 class Collected(Value, frozen=True):
@@ -291,4 +292,5 @@ def session_view(row: SessionRow, pid: int | None = None, host: str | None = Non
         started=row.started,
         updated=row.updated,
         task=row.task,
+        experiment=row.attempt and row.attempt.partition("/")[0],
     )

@@ -115,10 +115,18 @@ class Opening:
         kept = self.resumed.state.setup if self.resumed else None
         if kept and self._origin:
             kept = adopted(home, catalog, options, kept)
+        if self._pinned and self._pinned.setup:
+            kept = self._pinned.setup
         setup, autonomy = setup_for(home, catalog, options, kept), self._autonomy(order)
         if self._pinned and self._pinned.project:
             setup = replace(setup, project=self._pinned.project)
         models = self._models(setup, autonomy)
+        held_out = None
+        if setup.trial:
+            from ..experiments.held_out import HeldOut
+
+            held_out = HeldOut(home, setup, setup.trial, options)
+            setup = held_out.setup
         paths = [str(path) for path in options.get("context", ())]
         context = context_files.read_context(paths, options.get("context_text"), home.warn)
 
@@ -131,7 +139,9 @@ class Opening:
         bench = self.resumed or self._locked_bench()
         launcher = Launcher(bench.session.stream, enclosure)
         self._stack.push_async_callback(launcher.close)
-        servers = Servers(self._mcp_servers, setup.workspace, environment, self._secrets)
+        # They run outside the sandbox, so they could read a task's check.
+        wanted = {} if setup.sandbox.apart else self._mcp_servers
+        servers = Servers(wanted, setup.workspace, environment, self._secrets)
         self._stack.push_async_callback(servers.close)
         ports = Ports(
             models=models,
@@ -144,6 +154,7 @@ class Opening:
             platform=f"{platform.system()}, Python {platform.python_version()}",
             files=self._files(setup, enclosure),
             mcp=servers,
+            run_trial=held_out,
         )
         with ExitStack() as naming:
             if setup.name is not None and setup.name != (kept and kept.name):

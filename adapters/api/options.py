@@ -47,5 +47,37 @@ class RunOptions(TypedDict, total=False):
     max_cost: float | None
     goal: str | None
     goal_token_budget: int | None
+    trial: Folder | None
+    trial_repeat: int | None
     on_event: Callable[[Event], None] | None
     on_delta: OnDelta | None
+
+
+class ExperimentOptions(TypedDict, total=False):
+    """Each is named as its flag is."""
+
+    repeat: int | None
+    parallel: int | None
+    max_cost: float | None
+    max_tokens: int | None
+    task_max_cost: float | None
+    task_max_tokens: int | None
+    task_max_turns: int | None
+    task_timeout: float | None
+    model: "str | ScriptedModel | None"
+    provider: str | None
+    api_key: str | None
+    thinking: str | None
+    cwd: Folder | None
+    append_system_prompt: str | None
+    rules: Sequence[str]
+    review: Review | None
+    max_depth: int | None
+    cell_timeout: float | None
+    sandbox: SandboxMode | None
+    sandbox_network: Literal["on", "off"] | None
+    sandbox_write: Sequence[Folder]
+    sandbox_read: Sequence[Folder]
+    env: Sequence[str]
+    # Gets the experiment's id, and how many attempts are scored and planned.
+    on_progress: Callable[[str, int, int], None] | None

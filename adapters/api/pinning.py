@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ...core.entries import Scope
 from ...core.errors import UsageError
-from ...core.events import InheritedScope, SessionStarted
+from ...core.events import InheritedScope, SessionStarted, Setup
 from ...core.harness import short_id
 from ...core.streams import event_id, harness_stream
 from ...core.values import Value
@@ -24,6 +24,9 @@ class Pinned(Value, frozen=True):
     write_scope: Scope | None = None
     # The project whose entries it sees, if not that of its workspace.
     project: str | None = None
+    # For an attempt at a task: which, and what it has in place of the settings' defaults.
+    attempt: str | None = None
+    setup: Setup | None = None
 
     def applied_to(self, start: SessionStarted) -> SessionStarted:
         return replace(
@@ -32,6 +35,7 @@ class Pinned(Value, frozen=True):
             without=self.without,
             trying=self.trying,
             inherits=self.inherits,
+            attempt=self.attempt,
             write_scope=self.write_scope or Scope("session", start.root),
         )
 

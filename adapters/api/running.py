@@ -1,6 +1,7 @@
 """Runs one order to its end, and says how it ended."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from ...core import mail, slash, stopping
@@ -29,12 +30,15 @@ async def run(
     options: RunOptions,
     *,
     pinned: Pinned | None = None,
+    on_record: Callable[[Record], None] | None = None,
 ) -> RunResult:
     asked_for: list[str] = []
 
     def on_commit(record: Record) -> None:
         if isinstance(record.fact, RefineRequested) and record.fact.trigger == "command":
             asked_for.append(record.fact.refinement)
+        if on_record:
+            on_record(record)
         if on_event := options.get("on_event"):
             on_event(event_view(record))
 
@@ -72,13 +76,16 @@ async def run(
 def run_blocking(
     home: Home, order: Order | None, resumed: SessionRow | None, options: RunOptions
 ) -> RunResult:
+    refuse_running_loop("use `await store.arun(...)`")
+    return asyncio.run(run(home, order, resumed, options))
+
+
+def refuse_running_loop(way_out: str) -> None:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        pass
-    else:
-        raise UsageError("an event loop is running here, so use `await store.arun(...)`")
-    return asyncio.run(run(home, order, resumed, options))
+        return
+    raise UsageError(f"an event loop is running here, so {way_out}")
 
 
 def _ignore(*_: object) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...core.cells import MAX_CELL_SECONDS
 from ...core.entries import Scope
 from ...core.errors import UsageError
-from ...core.events import Review, Sandbox, SandboxMode, Setup
+from ...core.events import Review, Sandbox, SandboxMode, Setup, Trial
 from ..config.settings import THINKING_LEVELS, Models, Settings, read_models, read_settings
 from ..config.workspace import project_of, workspace_at
 from ..providers.credentials import environment_without_keys, known_secrets
@@ -43,6 +43,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "autonomous_timeout_ms": (1.0, _MOST),
     "max_cost": (0.0, _MOST),
     "goal_token_budget": (1, _MOST),
+    "trial_repeat": (1, 1_000),
 }
 
 
@@ -106,7 +107,23 @@ def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | N
         checkpoints=kept.checkpoints if checkpoints is None else checkpoints,
         max_depth=kept.max_depth if depth is None else depth,
         fallbacks=tuple(map(catalog.name_of, options.get("fallbacks", ()))) or kept.fallbacks,
+        trial=_trial_for(options, kept),
     )
+
+
+def _trial_for(options: RunOptions, kept: Setup) -> Trial | None:
+    tasks, repeats, mode = options.get("trial"), options.get("trial_repeat"), options.get("sandbox")
+    trial = kept.trial
+    if tasks is not None:
+        trial = replace(trial or Trial(""), tasks=os.path.abspath(os.path.expanduser(tasks)))
+        if (options.get("review") or kept.review) != "guard":
+            raise UsageError("--trial is a step of the guard, so it needs --review guard")
+    if trial is None:
+        if repeats:
+            raise UsageError("--trial-repeat needs tasks; add --trial TASKS")
+        return None
+    unconfined = trial.unconfined if mode is None else mode == "off"
+    return replace(trial, repeats=repeats or trial.repeats, unconfined=unconfined)
 
 
 def _default_fallbacks(catalog: Catalog) -> tuple[str, ...]:
@@ -128,7 +145,8 @@ def default_sandbox(settings: Settings) -> Sandbox:
 
 def _sandbox_for(catalog: Catalog, options: RunOptions, kept: Sandbox) -> Sandbox:
     network = options.get("sandbox_network")
-    sandbox = Sandbox(
+    sandbox = replace(
+        kept,
         mode=options.get("sandbox") or kept.mode,
         network=kept.network if network is None else network == "on",
         write=_places(options.get("sandbox_write", ()), "--sandbox-write") or kept.write,
@@ -165,7 +183,9 @@ def check_name(home: Home, name: str) -> None:
 
 def adopted(home: Home, catalog: Catalog, options: RunOptions, imported: Setup) -> Setup:
     """An imported session's set-up, with this machine's folder and model where its own are gone."""
-    kept = replace(imported, name=None, review="manual" if imported.review == "manual" else "guard")
+    kept = replace(
+        imported, name=None, trial=None, review="manual" if imported.review == "manual" else "guard"
+    )
     gone = not os.path.isdir(kept.workspace)
     here = workspace_at(options.get("cwd") if gone else kept.workspace)
     if gone and not options.get("cwd"):

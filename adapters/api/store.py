@@ -11,6 +11,7 @@ from ...core.errors import RefoldError, UsageError
 from ...core.events import SandboxMode
 from ...core.slash import Heartbeat, Prompt, Say, SetGoal, Undo, read_prompt
 from ...projections import harness_history, views
+from ...projections.experiments import Experiment
 from ...projections.integrity import Verification
 from ...projections.replay import Replay
 from ...projections.sessions import SessionRow
@@ -33,7 +34,7 @@ from ..config.settings import default_home
 from ..exchange.outcomes import Exported, Imported
 from . import auditing, changing, resuming, tracing
 from .home import Folder, Home, Moment
-from .options import RunOptions
+from .options import ExperimentOptions, RunOptions
 
 MAX_PROMPT = 2_000_000
 
@@ -344,6 +345,64 @@ class Store:
         if sandbox is not None:
             raise UsageError("--sandbox needs --execute; without that, no cell runs")
         return auditing.replay_of(self._home, session_or_refinement)
+
+    def evaluate(
+        self,
+        tasks: Folder,
+        *,
+        at: Moment | None = None,
+        without: Sequence[str] = (),
+        learn: bool = False,
+        **options: Unpack[ExperimentOptions],
+    ) -> Experiment:
+        """Score the harness on a file of tasks. With `learn`, in order, refining after each."""
+        from .experimenting import evaluation, to_the_end
+
+        return to_the_end(lambda: evaluation(self._home, tasks, at, without, learn, options))
+
+    def trial(
+        self,
+        refinement: str,
+        tasks: Folder,
+        *,
+        at: Moment | None = None,
+        **options: Unpack[ExperimentOptions],
+    ) -> Experiment:
+        """Run the tasks with and without a refinement. The finding is its `comparison`."""
+        from .experimenting import to_the_end, trial
+
+        return to_the_end(lambda: trial(self._home, refinement, tasks, at, options))
+
+    def bisect(
+        self,
+        tasks: Folder,
+        *,
+        good: Moment | None = None,
+        bad: Moment | None = None,
+        session: str | None = None,
+        **options: Unpack[ExperimentOptions],
+    ) -> Experiment:
+        """Find the refinement at which the tasks began to fail: its `culprit`, with any `doubt`."""
+        from .experimenting import bisection, to_the_end
+
+        return to_the_end(lambda: bisection(self._home, tasks, good, bad, session, options))
+
+    def resume_experiment(self, id: str, **options: Unpack[ExperimentOptions]) -> Experiment:
+        """Run the attempts that have no score yet."""
+        from .experimenting import resumption, to_the_end
+
+        return to_the_end(lambda: resumption(self._home, id, options))
+
+    def experiments(self) -> list[Experiment]:
+        """Every eval, trial and bisection, oldest first."""
+        from ..experiments.notebook import ids_in, view_of
+
+        return [view_of(self._home, id_) for id_ in ids_in(self._home)]
+
+    def experiment(self, id: str) -> Experiment:
+        from ..experiments.notebook import find, view_of
+
+        return view_of(self._home, find(self._home, id))
 
     def verify(self, head: str | None = None) -> Verification:
         """Check every hash and blob, and with a `head` saved earlier, that nothing was removed."""

@@ -19,13 +19,14 @@ _FOLLOW_SECONDS = 0.1
 
 
 @click.command("list", epilog=examples("refold list", "refold list --json"))
+@click.option("--all", "everything", is_flag=True, help="Also those of evals and trials.")
 @json_option
-def list_sessions(as_json: bool) -> None:
+def list_sessions(everything: bool, as_json: bool) -> None:
     """List the sessions."""
     from ...core.records import damaged_log
     from ..terminal.events import session_table
 
-    sessions = store().sessions()
+    sessions = [one for one in store().sessions() if everything or not one.experiment]
     report_all(as_json, sessions, session_table, 'No sessions yet. Start one: refold -p "a task"')
     if damaged := [session.id for session in sessions if session.status == "damaged"]:
         raise damaged_log(f"session {damaged[0]} has an altered event")

@@ -51,7 +51,7 @@ def run(
             raise UsageError("with --mode acp, the editor gives the prompt, folder and session")
         from .protocols import serve_editor
 
-        serve_editor(store(), options, _drive)
+        serve_editor(store(), options, drive)
         return
     if not to_the_end and mode == "text":
         raise UsageError('add -p to run a task, as in `refold -p "fix the tests"`; see --help')
@@ -72,14 +72,14 @@ def run(
     if mode == "json":
         from .protocols import stream_json
 
-        stream_json(opened, prompt, resume, options, _drive, tell)
+        stream_json(opened, prompt, resume, options, drive, tell)
         return
     progress = Progress(aside)
     running = opened.arun(
         prompt, resume=resume, on_event=progress.event, on_delta=progress.delta, **options
     )
     try:
-        result = _drive(running)
+        result = drive(running)
     except asyncio.CancelledError:
         if progress.session:
             aside.say(f"To go on: refold -p -r {progress.session}")
@@ -88,7 +88,7 @@ def run(
     tell(result, out())
 
 
-def _drive(running: Coroutine[Any, Any, T]) -> T:
+def drive(running: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     return asyncio.run(_until_signalled(running))

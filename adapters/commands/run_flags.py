@@ -36,6 +36,8 @@ _FLAGS = (
         "guard manual off",
         "The agent's refinements: judged by the guard (default), all held, or checked for form.",
     ),
+    _one("--trial", "TASKS", "Held-out tasks. A refinement that does worse on them is held."),
+    _one("--trial-repeat", "N", "Attempts at each of those. [default: 1]", int),
     _one("--goal", "TEXT", "An objective to work on until it is met."),
     _one("--goal-token-budget", "N", "Tokens for the goal.", int),
     click.option(
@@ -74,3 +76,9 @@ def run_flags(command: F) -> F:
     for flag in reversed(_FLAGS):
         command = flag(command)
     return command
+
+
+def flags_named(*keys: str) -> list[Callable[[Any], Any]]:
+    """Some of them, for a command that isn't a run."""
+    by_key = {flag(click.Command("")).params[0].name: flag for flag in _FLAGS}
+    return [by_key[key] for key in keys]

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ...core.errors import UsageError
 from ...core.events import Setup
 from ..config.text_files import Warn
@@ -43,6 +45,8 @@ class Enclosure:
     def __init__(
         self, home: Path, temp: Path, setup: Setup, environment: Mapping[str, str], warn: Warn
     ) -> None:
+        if setup.sandbox.apart:
+            setup = replace(setup, project=setup.workspace)
         self.workspace = Path(setup.workspace)
         self.network = setup.sandbox.network
         self.environment = {**environment, "PWD": setup.workspace}
@@ -130,10 +134,8 @@ class Enclosure:
         writable = [self.workspace, *git, self._cache, self.folder]
         found: dict[Path, Access] = dict.fromkeys(writable, "write")
         # Only what would be out of sight needs naming, such as a project under /tmp.
-        for path in (project, *places.user_homes(), *places.python_folders()):
-            for spelling in {path, path.resolve()} - {*bubblewrap.TEMP_FOLDERS}:
-                if bubblewrap.access_to(spelling, found) == "none":
-                    found[spelling] = "read"
+        needed = (project, *places.user_homes(), *places.python_folders())
+        _reveal(found, needed, Path("/"))
         if bubblewrap.access_to(prefix := Path(sys.prefix).resolve(), found) == "write":
             found[prefix] = "read"
         hidden = (*places.credentials(), places.cache_root(), home)
@@ -141,9 +143,20 @@ class Enclosure:
         found[home / "skills"] = "read"
         found |= dict.fromkeys(map(Path, setup.sandbox.read), "read")
         found |= dict.fromkeys(map(Path, setup.sandbox.write), "write")
+        for path in sorted(map(Path, setup.sandbox.hide)):
+            if path not in found and path.name and bubblewrap.access_to(path, found) != "none":
+                found[path] = "none"
+                _reveal(found, needed, path)
         if home == self.workspace or found[home] == "write":
             raise UsageError(f"the sandbox can't let an agent write to {home}, which holds the log")
         return found
+
+
+def _reveal(found: dict[Path, Access], needed: Sequence[Path], below: Path) -> None:
+    for path in needed:
+        for spelling in {path, path.resolve()} - {*bubblewrap.TEMP_FOLDERS}:
+            if spelling.is_relative_to(below) and bubblewrap.access_to(spelling, found) == "none":
+                found[spelling] = "read"
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -88,6 +88,17 @@ class Check(Value, frozen=True):
     rule: str | None = None
 
 
+class GuardTried(Fact, frozen=True, tag="guard.tried"):
+    """In the session's stream: how it did on the held-out tasks, and what that took of a budget."""
+
+    refinement: str
+    experiment: str | None
+    check: Check
+    budget: str = ""
+    tokens: int = 0
+    cost: float | None = None
+
+
 class RefinementChecked(Fact, frozen=True, tag="refinement.checked"):
     refinement: str
     checks: tuple[Check, ...]

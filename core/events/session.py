@@ -20,6 +20,18 @@ class Sandbox(Value, frozen=True):
     write: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
+    hide: tuple[str, ...] = ()
+    # Whether it shares nothing of its project's: git folders, installed packages, MCP servers.
+    apart: bool = False
+
+
+class Trial(Value, frozen=True):
+    """The held-out tasks on which the guard tries each refinement."""
+
+    tasks: str
+    repeats: int = 1
+    # Whether a person asked for no sandbox.
+    unconfined: bool = False
 
 
 class Setup(Value, frozen=True):
@@ -39,6 +51,7 @@ class Setup(Value, frozen=True):
     fallbacks: tuple[str, ...] = ()
     # None leaves it to the settings.
     checkpoints: bool | None = None
+    trial: Trial | None = None
 
 
 class InheritedScope(Value, frozen=True):
@@ -71,6 +84,8 @@ class SessionStarted(Fact, frozen=True, tag="session.started"):
     trying: tuple[str, ...] = ()
     # Widest first. They lie between the project's scope and its own.
     inherits: tuple[InheritedScope, ...] = ()
+    # EXPERIMENT/ATTEMPT, if it works on a task of an experiment.
+    attempt: str | None = None
 
 
 class SessionConfigured(Fact, frozen=True, tag="session.configured"):

@@ -1,0 +1,212 @@
+"""`evaluate`, `trial`, `bisect` and their resumption, from the options that people give."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from ...core import experiments
+from ...core.errors import UsageError
+from ...core.events import Arm, Autonomy, ExperimentKind, Limits, Outcome, Setup, Slot
+from ...core.model_steps import check_priced
+from ...projections import experiments as findings
+from ..diagnostics import Diagnostics
+from ..experiments import planning
+from ..experiments.attempts import attempt
+from ..experiments.driving import PARALLEL, Runner, drive
+from ..experiments.notebook import Notebook, find, view_of
+from ..experiments.task_files import read_tasks
+from .home import Folder, Home, Moment
+from .models import ConnectedModels
+from .options import ExperimentOptions, RunOptions
+from .running import refuse_running_loop
+from .setup import catalog_for, check_options, setup_for
+
+_MOST = 10**12
+_RANGES: dict[str, tuple[float, float]] = {
+    "repeat": (1, 1_000),
+    "parallel": (1, 256),
+    "max_tokens": (1, _MOST),
+    "max_cost": (0.0, _MOST),
+    "task_max_turns": (1, _MOST),
+    "task_max_tokens": (1, _MOST),
+    "task_max_cost": (0.0, _MOST),
+    "task_timeout": (0.001, 10**9),
+}
+_ON_RESUMING = ("parallel", "max_tokens", "max_cost", "api_key", "on_progress")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An experiment that is in the log, and ready to be driven."""
+
+    notebook: Notebook
+    options: ExperimentOptions
+    resumed: bool = False
+
+    async def run(
+        self,
+        on_change: Callable[[experiments.Experiment], None] | None = None,
+        runner: Runner | None = None,
+    ) -> findings.Experiment:
+        notebook, options = self.notebook, self.options
+
+        def changed(state: experiments.Experiment) -> None:
+            if on_change:
+                on_change(state)
+            if on_progress := options.get("on_progress"):
+                on_progress(notebook.id, *findings.progress(state))
+
+        parallel = options.get("parallel") or PARALLEL
+        raised = _limits(options) if self.resumed else None
+        await drive(notebook, runner or self._here, parallel, changed, raised)
+        return view_of(notebook.home, notebook.id)
+
+    async def _here(self, slot: Slot, lanes: int) -> Outcome:
+        setup = self.notebook.state.plan.setup
+        return await attempt(self.notebook, slot, lanes, _access(self.options, setup))
+
+
+def to_the_end(prepare: Callable[[], Prepared]) -> findings.Experiment:
+    refuse_running_loop("call this in a thread, with a store of its own")
+    return asyncio.run(prepare().run())
+
+
+def evaluation(
+    home: Home,
+    tasks: Folder,
+    at: Moment | None,
+    without: Sequence[str],
+    learn: bool,
+    options: ExperimentOptions,
+) -> Prepared:
+    if options.get("review") and not learn:
+        raise UsageError("--review goes with --learn")
+    left_out = [without] if isinstance(without, str) else without
+    project = _project_of(home, options, *left_out, at)
+    return _begin(
+        home,
+        "eval",
+        tasks,
+        lambda: [planning.eval_arm(home, at, left_out)],
+        project,
+        options,
+        learn,
+    )
+
+
+def trial(
+    home: Home, refinement: str, tasks: Folder, at: Moment | None, options: ExperimentOptions
+) -> Prepared:
+    proposal = home.harness().find(refinement).proposal
+    # From any other project, both arms would be the same.
+    project = proposal.scope.owner if proposal.scope.level == "project" else None
+    project = project or _project_of(home, options, proposal.refinement)
+    return _begin(
+        home, "trial", tasks, lambda: planning.trial_arms(home, refinement, at), project, options
+    )
+
+
+def bisection(
+    home: Home,
+    tasks: Folder,
+    good: Moment | None,
+    bad: Moment | None,
+    session: str | None,
+    options: ExperimentOptions,
+) -> Prepared:
+    scopes = home.scopes(session, options.get("cwd"), bad, good)
+    project = next((scope.owner for scope in scopes if scope.level == "project"), None)
+    return _begin(
+        home,
+        "bisect",
+        tasks,
+        lambda: planning.bisect_arms(home, scopes, good, bad),
+        project,
+        options,
+    )
+
+
+def resumption(home: Home, experiment: str, options: ExperimentOptions) -> Prepared:
+    _check(options)
+    scripted = () if isinstance(options.get("model"), str) else ("model",)
+    for name, value in options.items():
+        if value not in (None, (), []) and name not in (*_ON_RESUMING, *scripted):
+            raise UsageError(
+                "a resumed experiment keeps its set-up; it takes only --parallel, --max-cost, "
+                "--max-tokens and --api-key"
+            )
+    notebook = Notebook(home, find(home, experiment))
+    _check_model(home, notebook.state.plan.setup, options, options.get("max_cost") is not None)
+    return Prepared(notebook, options, resumed=True)
+
+
+def _begin(
+    home: Home,
+    kind: ExperimentKind,
+    file: Folder,
+    arms_of: Callable[[], Sequence[Arm]],
+    project: str | None,
+    options: ExperimentOptions,
+    learn: bool = False,
+) -> Prepared:
+    _check(options)
+    tasks = read_tasks(file, home.warn)
+    shared = cast(RunOptions, {k: v for k, v in options.items() if k in RunOptions.__annotations__})
+    check_options(shared)
+    setup = setup_for(home, catalog_for(home, shared), shared, None)
+    setup = replace(setup, project=project or setup.project)
+    given = Limits(
+        options.get("task_max_turns"),
+        options.get("task_max_tokens"),
+        options.get("task_timeout"),
+        options.get("task_max_cost"),
+    )
+    every = (_limits(options), given, *(task.limits for task in tasks.tasks.values()))
+    _check_model(home, setup, options, any(limits.cost is not None for limits in every))
+    notebook = planning.begin(
+        *(home, f"x-{home.world.new_id()[:12]}", kind, tasks, arms_of()),
+        planning.isolated(home, setup, tasks, unconfined=options.get("sandbox") == "off"),
+        repeats=options.get("repeat") or 1,
+        learn=learn,
+        task_limits=experiments.over(planning.TASK_LIMITS, given),
+        limits=_limits(options),
+    )
+    return Prepared(notebook, options)
+
+
+def _project_of(home: Home, options: ExperimentOptions, *moments: Moment | None) -> str | None:
+    scopes = home.scopes(None, options.get("cwd"), *moments)
+    return next((scope.owner for scope in scopes if scope.level == "project"), None)
+
+
+def _limits(options: ExperimentOptions) -> Limits:
+    return Limits(tokens=options.get("max_tokens"), cost=options.get("max_cost"))
+
+
+def _access(options: ExperimentOptions, setup: Setup) -> RunOptions:
+    model = options.get("model")
+    named = setup.model if isinstance(model, str | None) else model
+    return {"model": named, "api_key": options.get("api_key")}
+
+
+def _check(options: ExperimentOptions) -> None:
+    if unknown := options.keys() - ExperimentOptions.__annotations__.keys():
+        raise TypeError(f"an experiment has no option {min(unknown)!r}")
+    given: dict[str, Any] = dict(options)
+    for name, (least, most) in _RANGES.items():
+        value = given.get(name)
+        if value is not None and not (
+            isinstance(value, int | type(least)) and least <= value <= most
+        ):
+            raise UsageError(f"--{name.replace('_', '-')} is from {least:g} to {most:,}")
+
+
+def _check_model(home: Home, setup: Setup, options: ExperimentOptions, priced: bool) -> None:
+    catalog = catalog_for(home, _access(options, setup))
+    secrets = home.secrets(catalog.models)
+    models = ConnectedModels(catalog, secrets, Diagnostics(secrets), home.log.get_blob)
+    model = models.get(setup.model, setup.thinking)
+    check_priced(model, Autonomy(limits=Limits(cost=0.0 if priced else None)))

@@ -1,0 +1,197 @@
+"""`eval`, `trial`, `bisect` and `experiments`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from ...core.errors import BudgetError, RefoldError, UsageError
+from ..terminal.screen import Aside
+from .common import examples, json_option, report, report_all, store
+from .run_flags import F, flags_named
+
+if TYPE_CHECKING:
+    from ...projections.experiments import Experiment
+    from ..api.experimenting import Prepared
+    from ..api.home import Home
+    from ..api.options import ExperimentOptions
+
+_MOMENT = "POSITION|REFINEMENT"
+_csv_option = click.option("--csv", metavar="FILE", help="Write a row for each attempt to FILE.")
+_tasks_option = click.option("--tasks", metavar="TASKS", help="The tasks, as JSON Lines.")
+_at_option = click.option(
+    "--at", metavar=_MOMENT, help="The harness as it was then. [default: now]"
+)
+_NUMBERS = (
+    ("--repeat", "N", int, "Attempts at each task. [default: 1]"),
+    ("--parallel", "N", int, "Attempts at a time. [default: 4]"),
+    ("--max-cost", "USD", float, "Cost in all."),
+    ("--max-tokens", "N", int, "Tokens in all."),
+    ("--task-max-cost", "USD", float, "Cost of one attempt."),
+    ("--task-max-tokens", "N", int, "Tokens of one attempt."),
+    ("--task-max-turns", "N", int, "Model calls of one attempt. [default: 200]"),
+    ("--task-timeout", "SECONDS", float, "Time of one attempt. [default: 1,800]"),
+)
+
+
+def _experiment_flags(command: F) -> F:
+    flags = (
+        *(click.option(flag, metavar=m, type=t, help=text) for flag, m, t, text in _NUMBERS),
+        click.option("--resume", metavar="EXPERIMENT", help="Finish one that was stopped."),
+        click.option("--cwd", metavar="DIR", help="The project whose harness it uses."),
+        *flags_named("model", "provider", "api_key", "thinking", "append_system_prompt", "rules"),
+        *flags_named("max_depth", "cell_timeout"),
+        click.option(
+            "--sandbox",
+            type=click.Choice(["auto", "on", "off"]),
+            help="Unless it is off, nothing runs without a sandbox.",
+        ),
+        *flags_named("sandbox_network", "sandbox_write", "sandbox_read", "env"),
+        _csv_option,
+        json_option,
+    )
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+@click.command(
+    "eval",
+    epilog=examples(
+        "refold eval tasks.jsonl --repeat 3 --max-cost 5 --csv results.csv",
+        "refold eval tasks.jsonl --learn",
+        "refold eval --resume x-3f9a1c07",
+    ),
+)
+@click.argument("tasks", required=False)
+@_at_option
+@click.option("--without", metavar="REFINEMENT", multiple=True, help="Leave one out; repeatable.")
+@click.option("--learn", is_flag=True, help="Run the tasks in order, and refine after each.")
+@flags_named("review")[0]
+@_experiment_flags
+def eval_(
+    tasks: str | None, at: str | None, without: tuple[str, ...], learn: bool, **flags: Any
+) -> None:
+    """Score the harness on a set of tasks.
+
+    TASKS has one on each line, such as {"prompt": "2+2?", "answer": 4} or
+    {"prompt": "Fix it", "files": "broken/", "check": "pytest -q"}.
+    """
+    _carry_out(
+        {"TASKS": tasks},
+        (at, without, learn),
+        flags,
+        lambda api, home, options: api.evaluation(home, tasks, at, without, learn, options),
+    )
+
+
+@click.command(epilog=examples("refold trial r-3f9a1c07 --tasks tasks.jsonl --repeat 3"))
+@click.argument("refinement", required=False)
+@_tasks_option
+@_at_option
+@_experiment_flags
+def trial(refinement: str | None, tasks: str | None, at: str | None, **flags: Any) -> None:
+    """Measure a refinement: the same tasks with and without it.
+
+    It may be applied, held, rejected or rolled back. The harness is not changed.
+    """
+    _carry_out(
+        {"REFINEMENT": refinement, "--tasks": tasks},
+        (at,),
+        flags,
+        lambda api, home, options: api.trial(home, refinement, tasks, at, options),
+    )
+
+
+@click.command(epilog=examples("refold bisect --tasks tasks.jsonl --good r-3f9a1c07 --repeat 3"))
+@_tasks_option
+@click.option("--good", metavar=_MOMENT, help="When the tasks passed. [default: the start]")
+@click.option("--bad", metavar=_MOMENT, help="When they failed. [default: now]")
+@click.option("--session", metavar="SESSION", help="Search this session's own refinements too.")
+@_experiment_flags
+def bisect(
+    tasks: str | None, good: str | None, bad: str | None, session: str | None, **flags: Any
+) -> None:
+    """Find the refinement at which tasks began to fail."""
+    _carry_out(
+        {"--tasks": tasks},
+        (good, bad, session),
+        flags,
+        lambda api, home, options: api.bisection(home, tasks, good, bad, session, options),
+    )
+
+
+@click.command(epilog=examples("refold experiments", "refold experiments x-3f9a1c07 --csv out.csv"))
+@click.argument("id", metavar="[EXPERIMENT]", required=False)
+@_csv_option
+@json_option
+def experiments(id: str | None, csv: str | None, as_json: bool) -> None:
+    """List the evals, trials and bisections, or show one."""
+    from ..terminal.experiments import experiment_table
+
+    if id is not None:
+        _show(store().experiment(id), as_json, _writable(csv))
+    elif csv is not None:
+        raise UsageError("--csv needs an experiment; `refold experiments` lists them")
+    else:
+        none = "No experiments yet. Start one: refold eval tasks.jsonl"
+        report_all(as_json, store().experiments(), experiment_table, none)
+
+
+def _carry_out(
+    required: dict[str, str | None],
+    optional: tuple[object, ...],
+    flags: dict[str, Any],
+    prepare: "Callable[[ModuleType, Home, ExperimentOptions], Prepared]",
+) -> None:
+    import asyncio
+
+    from ..api import experimenting
+    from ..terminal.experiments import ProgressBar
+    from .run import drive
+
+    as_json, resume, csv = flags.pop("as_json"), flags.pop("resume"), _writable(flags.pop("csv"))
+    aside, home, options = Aside(), store()._home, cast("ExperimentOptions", flags)
+    if resume is not None:
+        if any((*required.values(), *optional)):
+            raise UsageError("a resumed experiment keeps its tasks and harness; leave them out")
+        prepared = experimenting.resumption(home, resume, options)
+    elif missing := [name for name, value in required.items() if value is None]:
+        raise click.UsageError(f"{missing[0]} is missing.", click.get_current_context())
+    else:
+        prepared = prepare(experimenting, home, options)
+    go_on = f"refold {prepared.notebook.state.plan.kind} --resume {prepared.notebook.id}"
+    aside.say(f"If it is stopped, go on with: {go_on}")
+    try:
+        found = drive(prepared.run(ProgressBar(aside).show))
+    except asyncio.CancelledError:
+        aside.say(f"To go on: {go_on}")
+        raise click.Abort from None
+    aside.passing("")
+    _show(found, as_json, csv)
+    if found.status == "budget":
+        raise BudgetError(f"{found.error}; run `{go_on}` with a higher --max-cost or --max-tokens")
+    if found.status != "done":
+        raise RefoldError(f"{found.error}; to try again: {go_on}")
+
+
+def _writable(file: str | None) -> Path | None:
+    if file is None:
+        return None
+    path = Path(os.path.expanduser(file))
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(f"--csv: can't write {path}; name a file in a folder that exists")
+    if path.suffix in (".jsonl", ".json"):
+        raise UsageError(f"--csv: {path} may hold tasks; name a .csv file")
+    return path
+
+
+def _show(found: "Experiment", as_json: bool, csv: Path | None) -> None:
+    from ..terminal.experiments import as_csv, experiment_lines
+
+    report(as_json, found, experiment_lines(found))
+    if csv:
+        csv.write_text(as_csv(found.attempts), encoding="utf-8", newline="")

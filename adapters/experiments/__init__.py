@@ -1,0 +1,1 @@
+"""Evals, trials and bisections: reading tasks, running attempts, and judging them."""

@@ -1,0 +1,106 @@
+"""Takes an experiment from wherever it stands to its end."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from ...core import experiments
+from ...core.errors import RefoldError, StorageError
+from ...core.events import ExperimentFinished, ExperimentResumed, Limits, Outcome, Slot
+from ...core.experiments import Experiment
+from ...core.text import counted, one_line
+from .attempts import give_up_open
+from .notebook import Notebook
+
+PARALLEL = 4
+# So many errors in a row say that the set-up is broken, and not that a call was unlucky.
+MAX_ERRORS_IN_A_ROW = 5
+
+# Runs a slot, here or elsewhere, given how many run at a time.
+Runner = Callable[[Slot, int], Awaitable[Outcome]]
+
+
+async def drive(
+    notebook: Notebook,
+    runner: Runner,
+    parallel: int,
+    on_change: Callable[[Experiment], None],
+    raised: Limits | None = None,
+) -> None:
+    """`raised` is given to resume: the limits that change. Cancelling it stops it, resumably."""
+    with notebook.home.locks.hold(notebook.id):
+        state = notebook.state
+        if state.ending and state.ending.status == "done":
+            return
+        if raised is not None:
+            notebook.record(ExperimentResumed(experiments.over(state.limits, raised)))
+        give_up_open(notebook, lambda _: True)
+        on_change(notebook.state)
+        try:
+            ending = await _Driver(notebook, runner, parallel, on_change).run()
+        except asyncio.CancelledError:
+            notebook.record(ExperimentFinished("interrupted"))
+            raise
+        except StorageError:
+            raise
+        except RefoldError as error:
+            ending = ExperimentFinished("failed", str(error))
+        notebook.record(ending)
+
+
+class _Driver:
+    def __init__(
+        self,
+        notebook: Notebook,
+        runner: Runner,
+        parallel: int,
+        on_change: Callable[[Experiment], None],
+    ) -> None:
+        self._notebook, self._runner, self._on_change = notebook, runner, on_change
+        self._parallel = parallel
+        self._failed: dict[Slot, None] = {}
+        self._errors_in_a_row = 0
+        self._starved = False
+
+    async def run(self) -> ExperimentFinished:
+        while self._errors_in_a_row < MAX_ERRORS_IN_A_ROW:
+            due = experiments.due(self._notebook.state)
+            lanes = deque(lane for lane in due if lane[0] not in self._failed)
+            if not lanes:
+                break
+            width = min(self._parallel, len(lanes))
+            await _all([asyncio.create_task(self._work(lanes, width)) for _ in range(width)])
+            if self._starved and width == 1:
+                return ExperimentFinished("budget", "the budget has no room for another attempt")
+            if self._starved:
+                # A share of what is left was too little. All of it may be enough.
+                self._starved, self._parallel = False, 1
+        if not self._failed:
+            return ExperimentFinished("done")
+        last = one_line(self._notebook.state.results[[*self._failed][-1]].detail, 300)
+        count = counted(len(self._failed), "attempt")
+        return ExperimentFinished("failed", f"{count} ended in an error, with no score: {last}")
+
+    async def _work(self, lanes: deque[list[Slot]], width: int) -> None:
+        while lanes:
+            for slot in lanes.popleft():
+                if self._starved or self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
+                    return
+                outcome = await self._runner(slot, width)
+                self._on_change(self._notebook.state)
+                self._starved |= outcome == "budget"
+                if outcome in ("error", "interrupted"):
+                    self._failed[slot] = None
+                    self._errors_in_a_row += 1
+                    break
+                self._errors_in_a_row = 0
+
+
+async def _all(tasks: list[asyncio.Task[None]]) -> None:
+    """Whatever ends the wait, none is left running."""
+    try:
+        await asyncio.gather(*map(asyncio.shield, tasks))
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,125 @@
+import itertools
+
+import pytest
+
+import refold
+from support.quiz import converter, remember
+from support.scripts import cells, data, memory, outputs, proposing, verdict
+
+
+def test_trials_tell_a_helpful_a_harmful_and_a_neutral_refinement_apart(store, script, tasks):
+    script(converter)
+    file = tasks(6)
+    helpful = remember(store, "size", "A crate holds 12.")
+    neutral = remember(store, "tone", "Be brief.")
+    harmful = remember(store, "bulk", "A crate holds 24.")
+    store.rollback(harmful)
+    before = store.harness().digest
+
+    found = [store.trial(id_, file).comparison for id_ in (helpful, harmful, neutral)]
+
+    assert [(c.verdict, c.difference, c.p_value) for c in found] == [
+        ("helps", 1.0, 2 / 2**6),
+        ("harms", -1.0, 2 / 2**6),
+        ("inconclusive", 0.0, 1.0),
+    ]
+    assert [(c.interval[0] > 0, c.interval[1] < 0) for c in found] == [
+        (True, False),
+        (False, True),
+        (False, False),
+    ]
+    assert store.harness().digest == before
+
+
+def test_repeats_of_one_task_do_not_pass_for_more_tasks(store, script, tasks):
+    script(converter)
+
+    found = store.trial(remember(store, "size", "A crate holds 12."), tasks(1), repeat=6)
+
+    assert [(arm.passed, arm.scored) for arm in found.arms] == [(6, 6), (0, 6)]
+    assert (found.comparison.verdict, found.comparison.p_value) == ("inconclusive", 1.0)
+
+
+def test_bisect_finds_the_one_bad_refinement_among_30(store, script, tasks, cli):
+    script(converter)
+    good = remember(store, "size", "A crate holds 12.")
+    notes = ["A crate holds 24." if n == 18 else f"Note {n}." for n in range(30)]
+    ids = [remember(store, f"note{n}", note) for n, note in enumerate(notes)]
+
+    found = cli.json("bisect", "--tasks", tasks(6), "--good", good)
+
+    assert (found["culprit"], found["candidates"], found["doubt"]) == (ids[18], 30, None)
+    assert len(found["arms"]) == 7
+    assert found["scored"] == found["planned"] == 42
+    assert f"{ids[18][:10]} is the first bad refinement of 30" in cli("experiments").out
+
+
+def test_bisect_says_when_there_is_no_drop_and_when_one_could_be_chance(store, script, tasks):
+    script(converter)
+    good = remember(store, "size", "A crate holds 12.")
+    harmless = remember(store, "tone", "Be brief.")
+    bad = remember(store, "bulk", "A crate holds 24.")
+
+    level, thin = store.bisect(tasks(1), good=good, bad=harmless), store.bisect(tasks(1), good=good)
+
+    assert (level.status, level.culprit) == ("done", None)
+    assert (thin.culprit, thin.doubt) == (bad, "the drop overall could be chance (p = 1)")
+    with pytest.raises(refold.UsageError, match="no refinement took effect"):
+        store.bisect(tasks(1), good=bad)
+
+
+def working(*steps):
+    """The session's own turns follow `steps`, and those of held-out tasks are conversions."""
+    own = iter(steps)
+    return lambda request: converter(request) if b"Convert " in request.body else next(own)
+
+
+def test_the_guard_holds_what_does_worse_on_held_out_tasks(store, script, tasks):
+    file = tasks(2)
+    remember(store, "size", "A crate holds 12.")
+    code = (
+        "rlm.harness.create_memory('Bulk', 'A crate holds 24.')\n"
+        "rlm.harness.create_memory('Tone', 'Be brief.')\n"
+        f"import os; print(os.path.exists({str(file)!r}) and os.path.getsize({str(file)!r}) or 0)"
+    )
+    model = script(working(cells(code), "Done.", "Noted."))
+
+    result = store.run("Take notes.", trial=file)
+
+    _, worse, same = store.refinements()
+    assert (result.status, worse.status, same.status) == ("done", "held", "applied")
+    assert [e.comparison.difference for e in store.experiments()] == [-1.0, 0.0]
+    assert "it did worse on the held-out tasks" in worse.reason
+    assert outputs(store, result.session)[0].splitlines()[-1] == "0"
+    own = [r for r in model.requests if b"Take notes." in r.body]
+    assert not any(b"Convert " in request.body for request in own)
+
+
+def test_a_trial_is_not_paid_for_once_the_guard_has_objected(store, script, tasks):
+    script(working("Done."), refine=[proposing(memory("a", "A lesson."))], guard=[verdict("hold")])
+    session = store.run("Work.", trial=tasks(2)).session
+
+    assert store.run("/refine", resume=session).refinement.status == "held"
+    assert store.experiments() == []
+
+
+def test_a_refinement_whose_trial_cannot_be_completed_is_held(store, script, tasks):
+    turns = itertools.chain(["Done."], itertools.repeat(refold.ScriptedResponse(400, b"no")))
+    script(lambda _: next(turns), refine=[proposing(memory("a", "A lesson."))])
+    session = store.run("Work.", trial=tasks(1)).session
+
+    made = store.run("/refine", resume=session).refinement
+
+    assert made.status == "held"
+    assert "could not be completed" in made.reason
+
+
+def test_a_trial_counts_against_the_budget_of_its_run(store, script, tasks):
+    script(working("Done."), refine=[proposing(memory("a", "A lesson."))])
+    session = store.run("Work.", trial=tasks(1)).session
+
+    store.run("/refine", resume=session, autonomous_max_tokens=500_000)
+
+    [tried], [started] = data(store, "guard.tried"), data(store, "experiment.started")
+    assert tried["tokens"] == store.experiments()[0].tokens > 0
+    assert 0 < started["limits"]["tokens"] < 500_000
