@@ -34,11 +34,12 @@ def start(
     """Run an agent in the background, and print its session's id."""
     from ...projections.sessions import latest_in
     from ..config.workspace import workspace_at
-    from .prompt_input import prompt_from
+    from .prompt_input import check_none_spilled, prompt_from
 
     if latest and resume is not None:
         raise UsageError("-c and -r each choose a session; give one of them")
     aside, opened = Aside(), store()
+    check_none_spilled(words, options["context"])
     prompt, options["context_text"] = prompt_from(words, aside.warn)
     if latest:
         resume = latest_in(opened._home.index.current(), str(workspace_at(options["cwd"]))).id

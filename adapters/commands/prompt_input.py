@@ -5,6 +5,7 @@ import select
 import stat
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from ...core.errors import UsageError
@@ -24,6 +25,16 @@ def prompt_from(arguments: Sequence[str], warn: Warn) -> tuple[str, str | None]:
     warn(f"the piped input is over {MAX_PIPED_PROMPT:,} characters, so it is in `context`")
     where = "The piped input is in the variable `context`."
     return f"{given}\n\n{where}" if given else f"{where} Read it, and do as it asks.", piped
+
+
+def check_none_spilled(words: Sequence[str], context: Sequence[str]) -> None:
+    """`--context *.log` gives the flag its first file, and would make a prompt of the rest."""
+    for before, word in pairwise(sys.argv):
+        if before in context and word in words and os.path.exists(word):
+            raise UsageError(
+                f"--context takes one path, so {word} would be part of the prompt; "
+                f"write --context {word}, or name the folder"
+            )
 
 
 def message_from(arguments: Sequence[str], warn: Warn) -> str:

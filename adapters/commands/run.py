@@ -62,9 +62,10 @@ def run(
     from ...projections.sessions import latest_in
     from ..config.workspace import workspace_at
     from ..terminal.progress import Progress
-    from .prompt_input import prompt_from
+    from .prompt_input import check_none_spilled, prompt_from
 
     aside, opened = Aside(), store()
+    check_none_spilled(words, options["context"])
     prompt, options["context_text"] = prompt_from(words, aside.warn)
     if latest:
         resume = latest_in(opened._home.index.current(), str(workspace_at(options["cwd"]))).id

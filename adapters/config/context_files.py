@@ -42,7 +42,7 @@ def read_context(paths: Sequence[str], text: str | None, warn: Warn) -> str | di
     for warning in guessed[:_NAMED]:
         warn(warning)
     if len(guessed) > _NAMED:
-        warn(f"so were {counted(len(guessed) - _NAMED, 'more file')}")
+        warn(f"--context has {counted(len(guessed) - _NAMED, 'more file')} not in UTF-8")
     if passed_over:
         count = counted(len(passed_over), "file")
         warn(f"--context leaves out {count} that can't be read as text: {_some(passed_over)}")
@@ -74,6 +74,8 @@ def _below(top: Path, passed_over: list[str]) -> Iterator[Path]:
     inside = top.resolve()
     for folder, folders, names in os.walk(top, onerror=lambda e: passed_over.append(e.filename)):
         folders[:] = sorted(name for name in folders if name not in _SKIPPED_FOLDERS)
+        links = (Path(folder, name) for name in folders if Path(folder, name).is_symlink())
+        passed_over += (str(link) for link in links if not link.resolve().is_relative_to(inside))
         for path in (Path(folder, name) for name in sorted(names)):
             # A link could lead to a file that nobody meant to hand over.
             if path.is_file() and (not path.is_symlink() or path.resolve().is_relative_to(inside)):

@@ -1,6 +1,7 @@
 """Reads text as people really save it, so that the encoding and line ends change nothing."""
 
 import codecs
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +18,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_ASCII = bytes(range(128))
+_SAMPLE_BYTES = 1 << 20
 
 
 def read_text(path: Path, limit: int, warn: Warn) -> str:
@@ -43,13 +46,37 @@ def decode_text(data: bytes, name: str, limit: int, warn: Warn) -> str:
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
-        if encoding or b"\0" in data:
+        if encoding not in (None, "utf-8-sig") or b"\0" in data:
             raise UsageError(
                 f"{name} is not {encoding or 'utf-8'} text at byte {error.start}; save it as UTF-8"
             ) from None
-        text = data.decode("cp1252", "replace")
-        warn(f"{name} is not UTF-8, so it was read as Windows-1252")
+        text = _not_utf8(data.removeprefix(codecs.BOM_UTF8), error.start, name, warn)
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _not_utf8(data: bytes, first: int, name: str, warn: Warn) -> str:
+    """Windows-1252 reads any bytes, so it is assumed only of those that look like it."""
+    readable = data.decode(errors="ignore")
+    stray = len(data) - len(readable.encode())
+    beyond_ascii = len(readable) - len(readable.encode("ascii", "ignore"))
+    if beyond_ascii < stray:
+        if _looks_western(data[first : first + _SAMPLE_BYTES]):
+            warn(f"{name} is not UTF-8, so it was read as Windows-1252")
+            return data.decode("cp1252", "replace")
+        if stray > len(data) // 10:
+            raise UsageError(
+                f"{name} is neither UTF-8 nor Windows-1252; convert it, as with "
+                "`iconv -f ITS_ENCODING -t UTF-8`"
+            )
+    line = data.count(b"\n", 0, first) + 1
+    warn(f"{name} has bytes that are not UTF-8, first in line {line:,}; they are spelled as \\xNN")
+    return data.decode(errors="backslashreplace")
+
+
+def _looks_western(data: bytes) -> bool:
+    """Its accents stand among ASCII letters. Other scripts have whole words without any."""
+    words = (run for run in re.findall(rb"[\x80-\xff]{4,}", data) if len(set(run)) > 2)
+    return 3 * sum(map(len, words)) <= len(data.translate(None, _ASCII))
 
 
 def _unmarked_utf16(data: bytes) -> str | None:

@@ -3,6 +3,7 @@ import codecs
 import pytest
 
 from refold import ScriptedReply, ScriptedResponse, UsageError
+from refold.adapters.config.text_files import decode_text
 from support.scripts import assert_sound, cells, data, outputs, refiner_input, results, told
 
 TEXT = "naïve café\nsecond line\n"
@@ -24,19 +25,56 @@ def test_files_as_people_save_them_read_the_same_and_the_rest_are_named(
         (work / "in" / name).write_bytes(content)
     (work / "outside").write_text("private")
     (work / "in/link").symlink_to("../outside")
+    (work / "in/folder").symlink_to("../../user")
     model = script(cells("print(*context); set(context.values())"), "done")
 
     store.run("read", context=["in"])
 
     assert outputs(store) == [f"in/bom in/crlf in/legacy in/sub/utf16\n{ {TEXT} }"]
     assert "in/legacy is not UTF-8" in warnings[0]
-    assert "in/link, in/picture" in warnings[1]
+    assert "in/folder, in/link, in/picture" in warnings[1]
     assert b"A dict of 4 files" in model.requests[0].body
     assert b"second line" not in model.requests[0].body
     for path, cause in [("in/picture", "in/picture"), ("nowhere", "doesn't exist")]:
         with pytest.raises(UsageError, match=cause):
             store.run("read", context=[path])
     assert len(store.sessions()) == 1
+
+
+@pytest.mark.parametrize(
+    ("saved", "text", "warning"),
+    [
+        ("日本語\n".encode() + b"\xff\n", "日本語\n\\xff\n", "first in line 2"),
+        ("né\nné".encode("utf-8-sig")[:-1], "né\nn\\xc3", "first in line 2"),
+        (b"ok\n" * 20 + b"\xf0\xe1\xe2\xe3", "ok\n" * 20 + r"\xf0\xe1\xe2\xe3", "line 21"),
+        ("«\xa0été\xa0» ———— ação".encode("cp1252"), "«\xa0été\xa0» ———— ação", "Windows-1252"),
+    ],
+)
+def test_stray_bytes_garble_none_of_the_text_around_them(saved, text, warning, warnings):
+    assert decode_text(saved, "log", 1_000, warnings.append) == text
+    assert warning in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Это проверка.", "cp1251"),
+        ("こんにちは世界、これはテストです。", "shift_jis"),
+        ("你好世界。这是测试。", "gbk"),
+        ("안녕하세요 세계", "euc_kr"),
+    ],
+)
+def test_another_scripts_legacy_encoding_is_refused_by_name(text, encoding, warnings):
+    with pytest.raises(UsageError, match="log is neither UTF-8 nor Windows-1252"):
+        decode_text(text.encode(encoding), "log", 1_000, warnings.append)
+
+
+def test_files_that_a_glob_spilled_into_the_prompt_are_refused(cli, script, work):
+    script()
+    for name in ("a.log", "b.log"):
+        (work / name).write_text(name)
+    refusal = cli.refusal("-p", "--context", "a.log", "b.log", "What failed?", status=2)
+    assert "--context b.log" in refusal
 
 
 def test_a_context_is_in_no_snapshot_until_it_changes_and_a_new_one_wins(store, script, work):
@@ -111,7 +149,7 @@ def test_map_keeps_its_order_and_one_failure_loses_no_other_answer(store, script
 
     model = script(
         cells(
-            "answers = await rlm.map(f'p{n}' for n in range(100))",
+            "answers = await rlm.map([*(f'p{n}' for n in range(100)), b'no text'])",
             "[n for n, answer in enumerate(answers) if answer != f'P{n}'], await rlm.ask('x')",
         ),
         "done",
@@ -121,8 +159,8 @@ def test_map_keeps_its_order_and_one_failure_loses_no_other_answer(store, script
     store.run("work")
 
     mapped, checked = outputs(store)
-    assert mapped.startswith("rlm.map: 2 of 100 calls failed; the first, at index 3")
-    assert checked == "([3, 4], 'X')"
+    assert mapped.startswith("rlm.map: 3 of 101 calls failed; the first, at index 3")
+    assert checked == "([3, 4, 100], 'X')"
     asks = [request.json for request in model.requests if request.purpose == "ask"]
     assert len(asks) == 102
     assert all(len(body["messages"]) == 1 and "tools" not in body for body in asks)

@@ -8,7 +8,7 @@ from typing import Any
 from .context import packed
 from .harness import Harness
 from .history import Item
-from .host import Host, HostError
+from .host import Host
 
 # More would only wait in the host's queue, each holding a connection.
 _MAP_WIDTH = 64
@@ -108,20 +108,20 @@ class Rlm:
         given = {"prompt": prompt, "system": system, "model": model, "max_tokens": max_tokens}
         return str(await self._host.wait_for("model.ask", None, **given))
 
-    async def map(self, prompts: Iterable[str], **options: Any) -> list[str | HostError]:
+    async def map(self, prompts: Iterable[str], **options: Any) -> list[str | Exception]:
         """`ask` for each prompt, many at once, with the answers in the order of the prompts.
 
         Where a call failed, the list holds its exception.
         """
         if isinstance(prompts, str):
             raise TypeError("map takes a list of prompts; for one, use rlm.ask")
-        waiting, answers = enumerate(list(prompts)), dict[int, str | HostError]()
+        waiting, answers = enumerate(list(prompts)), dict[int, str | Exception]()
 
         async def work() -> None:
             for at, prompt in waiting:
                 try:
                     answers[at] = await self.ask(prompt, **options)
-                except HostError as error:
+                except Exception as error:  # noqa: BLE001
                     answers[at] = error.with_traceback(None)
 
         await asyncio.gather(*(work() for _ in range(_MAP_WIDTH)))
