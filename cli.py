@@ -56,6 +56,7 @@ _COMMANDS = {
     "login": "models.login",
     "logout": "models.logout",
     "model": "models.model",
+    "completion": "completion.completion",
     "demo": "demo.demo",
 }
 _HELP_OPTIONS = ["-h", "--help"]
@@ -88,6 +89,11 @@ def _overview() -> str:
 
 def _dispatch(arguments: list[str]) -> None:
     name = "refold"
+    if question := os.environ.pop("_REFOLD_COMPLETE", None):
+        from .adapters.commands.completion import answer
+
+        commands = {name: _load(path) for name, path in _COMMANDS.items()}
+        raise click.exceptions.Exit(answer(_run_command(), commands, question))
     if arguments and arguments[0] in _COMMANDS:
         name, command = f"refold {arguments[0]}", _load(_COMMANDS[arguments.pop(0)])
     else:

@@ -1,0 +1,98 @@
+"""`completion`, and the answers to a shell's questions."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from ...core.errors import RefoldError
+from .common import examples, json_option, out
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from ..api.store import Store
+
+VARIABLE = "_REFOLD_COMPLETE"
+
+
+@click.command(
+    epilog=examples(
+        "echo 'eval \"$(refold completion bash)\"' >> ~/.bashrc",
+        "echo 'eval \"$(refold completion zsh)\"' >> ~/.zshrc",
+        "refold completion fish > ~/.config/fish/completions/refold.fish",
+    )
+)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@json_option
+def completion(shell: str, as_json: bool) -> None:
+    """Print the script that lets a shell complete with Tab."""
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    script = completer(completion, {}, "refold", VARIABLE).source()
+    if as_json:
+        out().json({"shell": shell, "script": script})
+    else:
+        click.echo(script)
+
+
+def answer(run: click.Command, commands: dict[str, click.Command], question: str) -> int:
+    from click.shell_completion import shell_complete
+
+    flags = [parameter for parameter in run.params if isinstance(parameter, click.Option)]
+    root = click.Group("refold", commands, params=[*flags])
+    _teach(root)
+    return shell_complete(root, {}, "refold", VARIABLE, question)
+
+
+def _teach(command: click.Command) -> None:
+    """A value is completed by what its help calls it."""
+    for parameter in command.params:
+        if parameter.type is click.STRING:
+            parameter.type = _Completed((parameter.metavar or parameter.name or "").upper())
+    for below in getattr(command, "commands", {}).values():
+        _teach(below)
+
+
+def _sessions(store: "Store") -> Iterable[str]:
+    return (one.name or one.id for one in store.sessions() if not one.experiment)
+
+
+def _refinements(store: "Store") -> Iterable[str]:
+    from ...core.harness import short_id
+
+    return (short_id(one.id) for one in store.refinements())
+
+
+_FROM_THE_LOG: dict[str, Callable[["Store"], Iterable[str]]] = {
+    "SESSION": _sessions,
+    "REFINEMENT": _refinements,
+}
+
+
+class _Completed(click.types.StringParamType):
+    def __init__(self, called: str) -> None:
+        self._called = called
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        from ..api.store import open_store
+
+        if self._called == "DIR":
+            return [CompletionItem(incomplete, "dir")]
+        if self._called.startswith(("FILE", "PATH", "TASKS")):
+            return [CompletionItem(incomplete, "file")]
+        words: list[str] = []
+        for called, find in _FROM_THE_LOG.items():
+            if called in self._called:
+                with suppress(RefoldError), open_store() as store:
+                    words += find(store)
+        # A shell pastes these in unquoted, and a model may have chosen a session's name.
+        plain = (word for word in words if all(c.isalnum() or c in "-_." for c in word))
+        return [CompletionItem(w) for w in dict.fromkeys(plain) if w.startswith(incomplete)]
