@@ -14,6 +14,8 @@ from .workbench import Workbench
 
 # How long a run's first cell waits for the checkpoint of what it is about to change.
 START_SECONDS = 10
+# A look after a cell waits until the next request is on its way, and serves a burst of cells once.
+_PAUSE_SECONDS = 0.1
 # The end of a run takes over a look at the files that is no older than this.
 _FRESH_SECONDS = 1.0
 
@@ -26,7 +28,8 @@ class Checkpointer:
         self._off = files is None
         self._wanted: tuple[CheckpointReason, str] | None = None
         self._worker: Task[None] | None = None
-        self._starting = False
+        self._pause: Task[None] | None = None
+        self._starting = self._ending = False
         self._running = self._begun = 0
         self._recorded: WorkspaceCheckpointed | None = None
         self._unchanged_to: str | None = None
@@ -42,6 +45,8 @@ class Checkpointer:
             # A cell's is recorded only if a file changed, and the one that it replaces always is.
             reason = self._wanted[0]
         self._wanted = (reason, after)
+        if reason != "cell" and self._pause:
+            self._pause.cancel()
         if self._worker is None or self._worker.done():
             self._worker = create_task(self._work())
 
@@ -62,8 +67,12 @@ class Checkpointer:
 
     async def finish(self) -> None:
         """Stage the checkpoint of a run's end."""
+        self._ending = True
+        if self._pause:
+            self._pause.cancel()
         if self._worker:
             await wait([self._worker])
+        self._ending = False
         world, after = self._top.writer.world, self._top.session.last_event
         if self._off or after is None:
             return
@@ -74,6 +83,8 @@ class Checkpointer:
             await wait([self._worker] if self._worker else [])
 
     async def close(self) -> None:
+        if self._pause:
+            self._pause.cancel()
         if self._worker and not self._worker.done():
             self._worker.cancel()
             await wait([self._worker])
@@ -81,6 +92,9 @@ class Checkpointer:
     async def _work(self) -> None:
         try:
             while self._wanted and self._files and not self._off:
+                if self._wanted[0] == "cell" and not self._ending:
+                    self._pause = create_task(self._top.writer.world.sleep(_PAUSE_SECONDS))
+                    await wait([self._pause])
                 (reason, after), self._wanted = self._wanted, None
                 await self._take(self._files, reason, after)
         except CancelledError:
