@@ -6,7 +6,7 @@ VENV ?= .venv
 EXTRAS ?=
 INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test bench lint clean
+.PHONY: demo test bench stress lint clean
 
 demo: $(VENV)/.run
 	@$(VENV)/bin/refold demo
@@ -16,6 +16,9 @@ test: $(VENV)/.test $(EXTRAS:%=$(VENV)/.%)
 
 bench: $(VENV)/.run
 	$(VENV)/bin/python benchmarks/bench $(ARGS)
+
+stress: $(VENV)/.run
+	$(VENV)/bin/python benchmarks/stress $(ARGS)
 
 # mypy needs a folder named refold to check the package under its installed name.
 lint: $(VENV)/.lint
