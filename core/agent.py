@@ -69,9 +69,9 @@ class Agent:
         asked = orders.order_in(first) if first else order
         bench.stage(RunStarted(converse=asked is None or slash.converses(asked)))
         if order:
-            orders.carry_out(bench, order)
+            orders.carry_out(bench, order, lambda: self.tree.spent)
         elif first and not self.state.run.converse:
-            orders.deliver(bench, first, self.models.named)
+            orders.deliver(bench, first, self.models.named, lambda: self.tree.spent)
         self.models.return_to_own_model()
         self._instructions, self._harness_shown = dict(self.tree.ports.disk.instructions()), None
         self._render_system()
@@ -149,7 +149,7 @@ class Agent:
                 await self.settle_guard()
             case effects.Deliver(letters):
                 for letter in letters:
-                    orders.deliver(bench, letter, self.models.named)
+                    orders.deliver(bench, letter, self.models.named, lambda: self.tree.spent)
                 self._render_system()
             case effects.AwaitNews():
                 bench.commit()

@@ -100,8 +100,11 @@ def evolve(state: Oversight, record: Record) -> Oversight:
         case RunFinished():
             # A crash gives no retries back.
             failures = 0 if fact.status in ("done", "failed") else state.gate_failures
+            if fact.status == "done" and state.goal and state.goal.status == "complete":
+                state = _without_goal_budget(state)
             return replace(state, seconds=state.seconds + fact.seconds, gate_failures=failures)
         case GoalChanged():
+            state = _without_goal_budget(state) if fact.status == "cleared" else state
             return replace(state, goal=fact, work="", last_work="", idle_rounds=0, replied=False)
         case AutonomySet(autonomy=autonomy):
             if autonomy.budget != state.autonomy.budget:
@@ -111,3 +114,8 @@ def evolve(state: Oversight, record: Record) -> Oversight:
             # Gates are commands, and nobody here chose those of the history that it continues.
             return Oversight(goal=state.goal)
     return state
+
+
+def _without_goal_budget(state: Oversight) -> Oversight:
+    limits = replace(state.autonomy.limits, goal_tokens=None, before_goal=0)
+    return replace(state, autonomy=replace(state.autonomy, limits=limits))

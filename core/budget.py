@@ -20,6 +20,7 @@ from .events import (
 )
 from .messages import Usage
 from .records import Record
+from .text import counted
 from .values import Value
 
 # A reply with less room than this is of no use.
@@ -111,9 +112,11 @@ def room_for(need: Need, limits: Limits, taken: Spend) -> Room:
     rooms = [Room(need.output)]
     if limits.turns is not None and taken.turns >= limits.turns:
         rooms.append(Room(0, "turns"))
-    for name, most in (("tokens", limits.tokens), ("goal_tokens", limits.goal_tokens)):
-        if most is not None:
-            rooms.append(Room(most - taken.tokens - need.input, name))
+    if limits.tokens is not None:
+        rooms.append(Room(limits.tokens - taken.tokens - need.input, "tokens"))
+    if limits.goal_tokens is not None:
+        used = taken.tokens - limits.before_goal
+        rooms.append(Room(limits.goal_tokens - used - need.input, "goal_tokens"))
     if limits.cost is not None:
         left = limits.cost - taken.cost - need.input_cost
         if left < need.output * need.output_token_cost:
@@ -129,14 +132,15 @@ def left_of(limits: Limits, spent: Spend) -> Limits:
 
 
 def why_stopped(limit: str, limits: Limits, spent: Spend) -> str:
-    tokens = f"tokens has no room for another call, with {spent.tokens:,} spent"
+    used = spent.tokens - (limits.before_goal if limit == "goal_tokens" else 0)
+    tokens = f"tokens has no room for another call, with {used:,} spent"
     what, flag = {
-        "turns": (f"{limits.turns or 0:,} turns is reached", "autonomous-max-turns"),
+        "turns": (f"{counted(limits.turns or 0, 'turn')} is reached", "autonomous-max-turns"),
         "tokens": (f"{limits.tokens or 0:,} {tokens}", "autonomous-max-tokens"),
         "goal_tokens": (f"{limits.goal_tokens or 0:,} {tokens}", "goal-token-budget"),
         "seconds": (f"{limits.seconds or 0:g} s of time is reached", "autonomous-timeout-ms"),
         "continuations": (
-            f"{limits.continuations or 0:,} continuations is reached",
+            f"{counted(limits.continuations or 0, 'continuation')} is reached",
             "autonomous-max-continuations",
         ),
         "cost": (

@@ -9,7 +9,7 @@ from . import calls, failover, notices
 from .budget import Need
 from .calls import AbandonAttempts, Call, SettleAttempt
 from .compaction import MAX_OVERFLOWS
-from .conversation import Conversation
+from .conversation import Conversation, tokens_in
 from .errors import UsageError
 from .events import Autonomy, ModelRequested, ModelSwitched, NoticeGiven
 from .messages import Failure, Reply, Usage, calls_of
@@ -30,6 +30,15 @@ def check_priced(model: Model, autonomy: Autonomy) -> None:
             f"--max-cost needs a price, and none is known for {model.choice.name}; "
             'give it a "cost" in models.json'
         )
+
+
+def _overflow_hint(talk: Conversation) -> str:
+    if 3 * talk.prefix_size < 2 * talk.size:
+        return ""
+    return (
+        f" (about {tokens_in(talk.prefix_size):,} tokens are the system prompt, which no "
+        "compaction shortens; cut AGENTS.md or the rules, or use a model with a larger window)"
+    )
 
 
 class ModelSteps:
@@ -136,6 +145,8 @@ class ModelSteps:
         moved_on = own_name not in (None, state.model)
         successor = failover.next_model(state.failover, state.setup) if own_name else None
         compacts = call.purpose == "compact" or (prompt is None and policy.compaction.enabled)
+        if isinstance(outcome, Failure) and outcome.kind == "overflow" and prompt is None:
+            outcome = replace(outcome, error=outcome.error + _overflow_hint(state.talk))
         command = SettleAttempt(
             prompt,
             outcome,

@@ -62,6 +62,10 @@ def task_gap(count: int) -> str:
     return f"[{count:,} characters don't fit the window. `history` has the whole message.]"
 
 
+def excerpts(record: str) -> str:
+    return f"None was written, so here are excerpts.\n{record}"
+
+
 def compacted(tasks: Sequence[str], missing: int, goal_text: str | None, summary: str) -> str:
     parts = [
         notice(

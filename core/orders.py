@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from . import notices
+from .budget import Spend
 from .cells import SkipCalls
 from .errors import UsageError
 from .events import (
@@ -38,6 +39,8 @@ from .slash import (
 from .workbench import Workbench, new_refinement_id
 
 FOR_ROOTS = SetModel | Rename | SetAutonomy
+# What the whole tree has taken from its budget.
+Spent = Callable[[], Spend]
 
 
 def order_in(record: Record) -> Order | None:
@@ -53,7 +56,7 @@ def order_in(record: Record) -> Order | None:
     return order
 
 
-def deliver(bench: Workbench, record: Record, named: Callable[[str], str]) -> None:
+def deliver(bench: Workbench, record: Record, named: Callable[[str], str], spent: Spent) -> None:
     """`named` gives a model's full name, and refuses one that can't be called."""
     order = order_in(record)
     if isinstance(order, Say) and isinstance(record.fact, MessageSent):
@@ -66,10 +69,10 @@ def deliver(bench: Workbench, record: Record, named: Callable[[str], str]) -> No
         return
     bench.stage(MessageTaken(record.id), cause=record.id)
     if order:
-        carry_out(bench, order)
+        carry_out(bench, order, spent)
 
 
-def carry_out(bench: Workbench, order: Order) -> None:
+def carry_out(bench: Workbench, order: Order, spent: Spent) -> None:
     state = bench.state
     match order:
         case Say(text):
@@ -82,7 +85,7 @@ def carry_out(bench: Workbench, order: Order) -> None:
             bench.session.stage([CompactRequested("command", instructions)], actor="user")
         case SetGoal(text):
             _say(bench, MessageReceived(text))
-            set_goal(bench, order)
+            set_goal(bench, order, spent())
         case ChangeGoal(status) if status and state.oversight.goal and state.oversight.goal_is_open:
             bench.stage(GoalChanged(status, state.oversight.goal.text))
         case GoOn():
@@ -96,10 +99,14 @@ def carry_out(bench: Workbench, order: Order) -> None:
             bench.stage(AutonomySet(autonomy_for(options, state.oversight.autonomy, new_id)))
 
 
-def set_goal(bench: Workbench, goal: SetGoal) -> None:
-    autonomy = bench.state.oversight.autonomy
-    if goal.tokens is not None:
-        limits = replace(autonomy.limits, goal_tokens=goal.tokens)
+def set_goal(bench: Workbench, goal: SetGoal, spent: Spend) -> None:
+    """A new goal's tokens count from here. The open goal, given again, keeps its count."""
+    oversight = bench.state.oversight
+    autonomy, limits = oversight.autonomy, oversight.autonomy.limits
+    limits = replace(limits, goal_tokens=goal.tokens or limits.goal_tokens)
+    if not (oversight.goal and oversight.goal_is_open and oversight.goal.text == goal.text):
+        limits = replace(limits, before_goal=spent.tokens)
+    if limits != autonomy.limits:
         budget = autonomy.budget or bench.writer.world.new_id()[:16]
         bench.stage(AutonomySet(replace(autonomy, budget=budget, limits=limits)))
     bench.stage(GoalChanged("active", goal.text), NoticeGiven("goal", notices.goal(goal.text)))

@@ -108,10 +108,14 @@ class Session(Value, frozen=True):
 
     @property
     def unfinished(self) -> bool:
+        chores = self.refines.queue or self.guards.queue or self.compaction.request
+        return self.run.open or bool(chores) or self.task_is_open
+
+    @property
+    def task_is_open(self) -> bool:
         return (
-            self.run.open
+            (self.run.open and self.run.converse)
             or self.talk.awaiting_reply
-            or bool(self.refines.queue or self.guards.queue or self.compaction.request)
             or self.run.task_status not in (None, "done", "failed")
             or (self.run.task_status == "failed" and bool(self.oversight.autonomy.gates))
         )

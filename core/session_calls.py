@@ -160,8 +160,9 @@ class SessionCalls:
         tree, goal = self._agent.tree, self._bench.state.oversight.goal
         if goal is None or goal.status == "cleared":
             return Answer()
-        limit = tree.autonomy.limits.goal_tokens
-        tokens = {"token_budget": limit, "tokens_used": tree.spent.tokens if limit else None}
+        limits = tree.autonomy.limits
+        used = tree.spent.tokens - limits.before_goal if limits.goal_tokens else None
+        tokens = {"token_budget": limits.goal_tokens, "tokens_used": used}
         return Answer({"objective": goal.text, "status": goal.status, **tokens})
 
     def _pause_goal(self, asked: _Arguments) -> Answer:

@@ -27,6 +27,7 @@ go on with the task. Reply with the summary alone, as brief notes."""
 
 _MAX_SUMMARY_TOKENS = 4_000
 _MAX_MESSAGE = 6_000
+_MAX_EXCERPT = 600
 
 
 def advance(
@@ -48,6 +49,12 @@ def advance(
         model = replace(model, context_window=window, max_tokens=summary_tokens)
         focus = progress.request.instructions if progress.request else None
         return _prompt(links[start:at], summary, focus, model)
+
+    if not summary and links[:at]:
+        # A model that thinks can spend its whole output limit before it writes a word.
+        said = (link for link in links[:at] if link.event not in dict(talk.tasks))
+        record = "\n".join(within_bytes(_spoken(link.message), _MAX_EXCERPT) for link in said)
+        summary = record and notices.excerpts(within_bytes(record, summary_tokens * 3))
 
     # One overflow may have been an odd result, which is no reason to cut into the task.
     if progress.overflows <= 1:

@@ -195,7 +195,7 @@ class Opening:
         if order is None:
             orders.resume_goal(tree.top.bench)
         if (goal := self._options.get("goal")) and not isinstance(order, SetGoal):
-            orders.set_goal(tree.top.bench, SetGoal(goal))
+            orders.set_goal(tree.top.bench, SetGoal(goal), tree.spent)
 
     def _locked_bench(self) -> Workbench:
         self._stack.enter_context(self._home.locks.hold(self._root))
@@ -207,7 +207,7 @@ class Opening:
         options, kept = self._options, Autonomy()
         state = self.resumed.state if self.resumed and not self._origin else None
         new_task = order is not None and slash.converses(order)
-        if state and (state.unfinished or state.oversight.awaits_task or not new_task):
+        if state and (state.task_is_open or state.oversight.awaits_task or not new_task):
             kept = state.oversight.autonomy
         has_goal = options.get("goal") or isinstance(order, SetGoal)
         if options.get("goal_token_budget") and not (

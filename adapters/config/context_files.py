@@ -75,7 +75,7 @@ def _below(top: Path, passed_over: list[str]) -> Iterator[Path]:
     for folder, folders, names in os.walk(top, onerror=lambda e: passed_over.append(e.filename)):
         folders[:] = sorted(name for name in folders if name not in _SKIPPED_FOLDERS)
         links = (Path(folder, name) for name in folders if Path(folder, name).is_symlink())
-        passed_over += (str(link) for link in links if not link.resolve().is_relative_to(inside))
+        passed_over.extend(str(k) for k in links if not k.resolve().is_relative_to(inside))
         for path in (Path(folder, name) for name in sorted(names)):
             # A link could lead to a file that nobody meant to hand over.
             if path.is_file() and (not path.is_symlink() or path.resolve().is_relative_to(inside)):

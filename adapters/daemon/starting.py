@@ -62,6 +62,6 @@ async def _set_up(
         opening = Opening(stack, home, row, options, lambda _: None)
         tree = opening.tree(order, lambda *_: lambda *_: None, begin=False)
         if goal:
-            orders.set_goal(tree.top.bench, SetGoal(goal))
+            orders.set_goal(tree.top.bench, SetGoal(goal), tree.spent)
             tree.commit()
         return opening.session

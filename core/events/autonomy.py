@@ -18,6 +18,8 @@ class Limits(Value, frozen=True):
     cost: float | None = None
     continuations: int | None = None
     goal_tokens: int | None = None
+    # The tokens that the count already held when the goal was set.
+    before_goal: int = 0
 
 
 class Autonomy(Value, frozen=True):

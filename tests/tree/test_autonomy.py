@@ -158,7 +158,7 @@ def test_a_gate_that_never_passes_is_no_success_and_loses_its_processes(store, s
         f"the gate `{gate}` timed out, after 2 tries",
     )
     assert processes_in(work) == []
-    assert (capped.status, "1 continuations" in capped.error) == ("budget", True)
+    assert (capped.status, "1 continuation is" in capped.error) == ("budget", True)
     assert data(store, "gate.finished")[-1]["exit_status"] == 7
 
 
@@ -216,6 +216,32 @@ def test_a_goal_has_a_token_budget_of_its_own(store, script):
     assert (result.status, "--goal-token-budget" in result.error) == ("budget", True)
     assert spent(store) <= 9_000
     assert {name_in(request) for request in model.requests} == {"root"}
+
+
+def test_a_goals_budget_counts_from_the_goal_and_ends_with_it(store, script):
+    script(lambda request: ScriptedReply("word" * 500))
+    session = store.run("one", autonomous_gates=["false"], autonomous_max_continuations=3).session
+    before = spent(store)
+
+    stopped = store.run("/goal --budget 4000 Ship it.", resume=session, autonomous=True)
+    assert (stopped.status, before > 4_000, 0 < spent(store) - before <= 4_000) == (
+        "budget",
+        True,
+        True,
+    )
+
+    store.run("/goal clear", resume=session)
+    before = spent(store)
+    store.run("two", resume=session)
+    assert spent(store) > before
+
+
+def test_a_command_that_a_limit_put_off_keeps_no_limit_on_the_next_task(store, script):
+    script("done", "next", compact=lambda _: "A summary.")
+    session = store.run("one", autonomous_max_turns=1).session
+
+    assert "limit of 1 turn is" in store.run("/compact", resume=session).error
+    assert store.run("two", resume=session).answer == "next"
 
 
 @pytest.mark.parametrize(

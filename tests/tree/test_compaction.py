@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refold import ScriptedResponse
+from refold import ScriptedReply, ScriptedResponse
 from refold.core import events, session, summarizer
 from refold.core.compaction import CompactionPolicy
 from refold.core.messages import ModelChoice, Text, ToolCall, Usage
@@ -101,7 +101,7 @@ def test_a_person_and_a_cell_can_compact_and_harness_updates_are_folded_in(store
 
 def test_an_overflow_that_no_compaction_cures_ends_the_run(store, script, home):
     model = script(lambda _: OVERFLOW, compact=lambda _: "short")
-    assert store.run(TASK).status == "failed"
+    assert "tokens are the system prompt" in store.run(TASK).error
     assert sum(request.purpose == "turn" for request in model.requests) == 5
 
     settings(home, compaction={"enabled": False})
@@ -118,6 +118,17 @@ def test_a_failed_summary_loses_nothing(store, script):
 
     assert store.run("go on", resume=session).answer == "again"
     assert results(model.requests[-1]) == ["1\n"]
+
+
+def test_excerpts_stand_in_for_a_summary_that_was_never_written(store, script):
+    only_thinks = ScriptedReply(thinking="Let me see.", cut_off=True)
+    model = script("The port is 8123.", "done", compact=[only_thinks])
+    session = store.run(TASK).session
+
+    store.run("/compact", resume=session)
+    store.run("go on", resume=session)
+
+    assert told(model.requests[-1])[0].endswith("excerpts.\nagent: The port is 8123.")
 
 
 SIZES = st.sampled_from([1, 300, 5_000, 60_000])
