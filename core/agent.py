@@ -189,8 +189,8 @@ class Agent:
         if ending.status != "done":
             await self.tree.stop_children(self, ending)
         await self.cells.flush()
-        if self is self.tree.top:
-            await self.tree.checkpoints.finish()
+        checkpoints = self.tree.checkpoints
+        await (checkpoints.finish() if self is self.tree.top else checkpoints.catch_up())
 
     def _finished(self, ending: FinishRun) -> RunFinished:
         return RunFinished(ending.status, ending.error, self.tree.seconds_running(self.state))

@@ -1,10 +1,10 @@
 """Takes one tree's checkpoints in the background, one at a time.
 
-Invariant: of the requests that wait, only the newest is served. Only a run's first cell and its
-end ever wait for one.
+Invariant: of the requests that wait, only the newest is served. Only a run's first cell and an
+agent's end ever wait for one.
 """
 
-from asyncio import CancelledError, Task, create_task, wait
+from asyncio import CancelledError, Event, Task, create_task, wait
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -29,7 +29,9 @@ class Checkpointer:
         self._wanted: tuple[CheckpointReason, str] | None = None
         self._worker: Task[None] | None = None
         self._pause: Task[None] | None = None
-        self._starting = self._ending = False
+        # Set once all that has been asked for is served.
+        self._served = Event()
+        self._starting = self._hurried = False
         self._running = self._begun = 0
         self._recorded: WorkspaceCheckpointed | None = None
         self._unchanged_to: str | None = None
@@ -44,9 +46,11 @@ class Checkpointer:
         if reason == "cell" and self._wanted:
             # A cell's is recorded only if a file changed, and the one that it replaces always is.
             reason = self._wanted[0]
+        if not self._wanted:
+            self._served = Event()
         self._wanted = (reason, after)
-        if reason != "cell" and self._pause:
-            self._pause.cancel()
+        if reason != "cell":
+            self._hurry()
         if self._worker is None or self._worker.done():
             self._worker = create_task(self._work())
 
@@ -65,14 +69,20 @@ class Checkpointer:
             self._running -= 1
             self.ask("cell", bench.session.last_event)
 
-    async def finish(self) -> None:
-        """Stage the checkpoint of a run's end."""
-        self._ending = True
+    async def catch_up(self) -> None:
+        """Wait until what the cells so far have left is on record."""
+        if self._worker and not self._worker.done():
+            self._hurry()
+            await self._served.wait()
+
+    def _hurry(self) -> None:
+        self._hurried = self._wanted is not None
         if self._pause:
             self._pause.cancel()
-        if self._worker:
-            await wait([self._worker])
-        self._ending = False
+
+    async def finish(self) -> None:
+        """Stage the checkpoint of a run's end."""
+        await self.catch_up()
         world, after = self._top.writer.world, self._top.session.last_event
         if self._off or after is None:
             return
@@ -80,27 +90,32 @@ class Checkpointer:
             self._stage("end", after, self._fresh[0], overlapped=False)
         else:
             self.ask("end", after)
-            await wait([self._worker] if self._worker else [])
+            await self.catch_up()
 
     async def close(self) -> None:
-        if self._pause:
-            self._pause.cancel()
+        self._hurry()
         if self._worker and not self._worker.done():
             self._worker.cancel()
             await wait([self._worker])
 
     async def _work(self) -> None:
+        served = self._served
         try:
             while self._wanted and self._files and not self._off:
-                if self._wanted[0] == "cell" and not self._ending:
+                if not self._hurried:
                     self._pause = create_task(self._top.writer.world.sleep(_PAUSE_SECONDS))
                     await wait([self._pause])
                 (reason, after), self._wanted = self._wanted, None
+                served, self._hurried = self._served, False
                 await self._take(self._files, reason, after)
+                served.set()
         except CancelledError:
             raise
         except BaseException as fault:  # noqa: BLE001
             self._on_fault(fault)
+        finally:
+            served.set()
+            self._served.set()
 
     async def _take(self, files: Files, reason: CheckpointReason, after: str) -> None:
         quiet, begun = not self._running, self._begun

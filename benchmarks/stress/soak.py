@@ -43,8 +43,6 @@ def run(options) -> str:
         expect(status == 0, f"the run ended with {status}:\n{printed[-1000:]}")
         yard.verified()
         memory, files = zip(*samples, strict=True)
-        told = (
-            f"MiB {', '.join(f'{m:.0f}' for m in memory)}; descriptors {', '.join(map(str, files))}"
-        )
+        told = f"{[round(mebibytes) for mebibytes in memory]} MiB, and {list(files)} descriptors"
         expect(max(memory) <= _MOST_GROWTH * memory[0] and max(files) <= files[0] + 2, told)
     return f"{options.turns:,} turns, and at each fifth of them: {told}"
