@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from . import __version__
-from .adapters.terminal.screen import Aside
+from .adapters.terminal.screen import Aside, is_interactive
 from .core.errors import RefoldError, UsageError
 from .core.text import encodable
 
@@ -63,6 +63,7 @@ _HELP_OPTIONS = ["-h", "--help"]
 _EXAMPLES = """\b
 Examples:
   refold demo
+  refold
   refold -p "Why does test_login fail?"
   refold -p -c "/refine keep what you learned about the tests"
 """
@@ -98,7 +99,7 @@ def _dispatch(arguments: list[str]) -> None:
         name, command = f"refold {arguments[0]}", _load(_COMMANDS[arguments.pop(0)])
     else:
         _refuse_mistyped_command(arguments)
-        arguments = arguments or ["--help"]
+        arguments = arguments or ([] if is_interactive() else ["--help"])
         command = _run_command()
         if any(option in arguments for option in _HELP_OPTIONS):
             command.epilog = _overview()
@@ -114,7 +115,11 @@ def _refuse_mistyped_command(arguments: list[str]) -> None:
         for word in arguments
     )
     if arguments and arguments[0].isalpha() and not runs:
-        close = difflib.get_close_matches(arguments[0], _COMMANDS, n=1)
+        # On a terminal, a word is a prompt unless it is very like a command.
+        likeness = 0.75 if is_interactive() else 0.6
+        close = difflib.get_close_matches(arguments[0], _COMMANDS, n=1, cutoff=likeness)
+        if is_interactive() and not close:
+            return
         hint = f"did you mean `refold {close[0]}`?" if close else "for a task, add -p; see --help"
         raise UsageError(f"no command {arguments[0]!r}; {hint}")
 

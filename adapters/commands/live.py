@@ -7,7 +7,7 @@ import click
 
 from ...core.errors import UsageError
 from ...core.text import counted
-from ..terminal.screen import Aside, Line
+from ..terminal.screen import Aside, Line, is_interactive
 from .common import examples, json_option, out, report, store
 from .run_flags import run_flags
 
@@ -61,7 +61,15 @@ def start(
 @click.option("--until-idle", is_flag=True, help="End once the session has no work left.")
 @json_option
 def attach(session: str, after: int, until_idle: bool, as_json: bool) -> None:
-    """Follow a session and its subagents. Ctrl-C leaves it running."""
+    """Follow a session and its subagents. Leaving doesn't stop it.
+
+    A terminal gets the UI. With an option, or in a pipe, it prints lines.
+    """
+    if is_interactive() and not (after or until_idle or as_json):
+        from ..tui.launching import attach as open_ui
+
+        open_ui(store(), session)
+        return
     import asyncio
 
     from ..daemon.feed import follow

@@ -6,7 +6,7 @@ import click
 
 from ...core.errors import UsageError
 from ...core.text import counted
-from ..terminal.screen import Aside
+from ..terminal.screen import Aside, is_interactive
 from .common import examples, json_option, out, report, report_all, report_change, store
 
 if TYPE_CHECKING:
@@ -30,6 +30,10 @@ def review(as_json: bool) -> None:
     waiting = opened.awaiting_review()
     if as_json or not waiting:
         report_all(as_json, waiting, lambda _: [], "Nothing to review.")
+    elif is_interactive():
+        from ..tui.launching import review as open_ui
+
+        open_ui(opened, [refinement.id for refinement in waiting])
     else:
         walk_through(opened, waiting, out(), Aside())
 

@@ -1,19 +1,20 @@
-"""`refold -p`: run an agent to the end."""
+"""`refold`, which opens the terminal UI, and `refold -p`, which runs an agent to the end."""
 
 import signal
 from collections.abc import Coroutine
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
 from ...core.errors import BudgetError, RefoldError, UsageError
-from ..terminal.screen import Aside, Screen
+from ..terminal.screen import Aside, Screen, is_interactive
 from .common import out, store
 from .run_flags import run_flags
 
 if TYPE_CHECKING:
     from ...projections.views import RunResult
+    from ..api.options import RunOptions
 
 T = TypeVar("T")
 
@@ -44,7 +45,8 @@ def run(
 ) -> None:
     """A self-improving agent whose every step is an event in a log, to replay, audit or roll back.
 
-    Piped input and @FILEs join the prompt. The answer goes to stdout, and progress to stderr.
+    Without -p it opens the terminal UI. With -p, piped input and @FILEs join the prompt, the
+    answer goes to stdout, and progress to stderr.
     """
     if mode == "acp":
         if words or latest or resume is not None or options["goal"] or options["cwd"]:
@@ -53,8 +55,9 @@ def run(
 
         serve_editor(store(), options, drive)
         return
-    if not to_the_end and mode == "text":
-        raise UsageError('add -p to run a task, as in `refold -p "fix the tests"`; see --help')
+    interactive = not to_the_end and mode == "text"
+    if interactive and not is_interactive():
+        raise UsageError('this is not a terminal, so add -p, as in `refold -p "fix the tests"`')
     if latest and resume is not None:
         raise UsageError("-c and -r each choose a session; give one of them")
     import asyncio
@@ -69,6 +72,11 @@ def run(
     prompt, options["context_text"] = prompt_from(words, aside.warn)
     if latest:
         resume = latest_in(opened._home.index.current(), str(workspace_at(options["cwd"]))).id
+    if interactive:
+        from ..tui.launching import converse
+
+        converse(opened, prompt, resume, cast("RunOptions", options))
+        return
     tell = partial(_print, is_command=prompt.lstrip().startswith("/refine"))
     if mode == "json":
         from .protocols import stream_json

@@ -29,21 +29,21 @@ class Client:
 
         With `resume`, it gives that session the options. The id differs for an imported one.
         """
-        return await self._call(lambda home: starting.start(home, prompt, resume, options))
+        return await self.call(lambda home: starting.start(home, prompt, resume, options))
 
     async def send(self, session: str, text: str, *, follow_up: bool = False) -> Sent:
         """A message or a slash command. "/continue" finishes what was interrupted.
 
         A message.received or message.taken event names `Sent.id` once the session has it.
         """
-        return await self._call(lambda home: control.send(home, session, text, follow_up=follow_up))
+        return await self.call(lambda home: control.send(home, session, text, follow_up=follow_up))
 
     async def interrupt(self, session: str) -> None:
         """End the current run. Messages that were queued wait for the next one."""
-        await self._call(lambda home: control.interrupt(home, session))
+        await self.call(lambda home: control.interrupt(home, session))
 
     async def stop(self, session: str) -> Session:
-        return await self._call(lambda home: control.stop(home, session))
+        return await self.call(lambda home: control.stop(home, session))
 
     async def follow(self, session: str, after: int = 0) -> AsyncGenerator[Event | Delta, None]:
         """The events past position `after`, each once and in order, for as long as it is read.
@@ -60,7 +60,8 @@ class Client:
             finally:
                 await following.aclose()
 
-    async def _call(self, act: Callable[[Home], T]) -> T:
+    async def call(self, act: Callable[[Home], T]) -> T:
+        """Anything else that would block, in a thread with a connection of its own."""
         loop = asyncio.get_running_loop()
 
         def warn(text: str) -> None:

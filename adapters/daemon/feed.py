@@ -51,6 +51,9 @@ class TreeReader:
         self._row = row
 
     def read(self, end: int | None = None) -> Iterator[Event]:
+        return map(event_view, self.records(end))
+
+    def records(self, end: int | None = None) -> Iterator[Record]:
         log = self._home.log
         end = log.last_position() if end is None else end
         if end <= self.position:
@@ -71,7 +74,7 @@ class TreeReader:
                 if isinstance(record.fact, AgentSpawned):
                     self._join(record.fact.child)
                 self.position = record.position
-                yield event_view(undamaged(record))
+                yield undamaged(record)
         self.position = end
 
     def _join(self, session: str) -> None:

@@ -18,7 +18,7 @@ from .screen import Aside, Line, Screen, Span
 from .tracing import impact_lines, rollback_lines
 
 _EVIDENCE_CHARACTERS = 1_500
-_KEYS = {
+KEYS = {
     "held": {"a": "approve", "r": "reject"},
     "applied": {"a": "approve", "b": "roll back", "c": "roll back with what it led to"},
 }
@@ -30,22 +30,26 @@ def walk_through(store: Store, waiting: list[Refinement], screen: Screen, aside:
     for number, listed in enumerate(waiting, start=1):
         # An earlier cascade, or another person, may have settled it meanwhile.
         refinement = store.refinement(listed.id)
-        if refinement.status not in _KEYS or refinement.reviewed:
+        if refinement.status not in KEYS or refinement.reviewed:
             continue
         screen.say()
         screen.say(Span(f"── {number} of {len(waiting)} ".ljust(min(screen.width, 80), "─"), "dim"))
         screen.show(refinement_lines(refinement))
-        screen.show(_evidence_lines(store, refinement))
+        screen.show(evidence_lines(store, refinement))
         outcome = _decide(store, refinement, screen, aside)
         if outcome is None:
             break
         tally[outcome] += 1
-    done = [f"{count} {outcome}" for outcome, count in tally.items()]
     screen.say()
-    screen.say(", ".join([*done, f"{len(store.awaiting_review())} left to review."]))
+    screen.say(summary(store, tally))
 
 
-def _evidence_lines(store: Store, refinement: Refinement) -> Iterator[Line]:
+def summary(store: Store, tally: Counter[str]) -> str:
+    done = [f"{count} {outcome}" for outcome, count in tally.items()]
+    return ", ".join([*done, f"{len(store.awaiting_review())} left to review."])
+
+
+def evidence_lines(store: Store, refinement: Refinement) -> Iterator[Line]:
     log, shown = store._home.log, {}
     for position in {at for edit in refinement.edits for at in edit.evidence}:
         if record := log.record_at(position):
@@ -63,7 +67,7 @@ def _evidence_lines(store: Store, refinement: Refinement) -> Iterator[Line]:
 
 def _decide(store: Store, refinement: Refinement, screen: Screen, aside: Aside) -> str | None:
     """What was done, or None to quit."""
-    keys = _KEYS[refinement.status] | _ALWAYS
+    keys = KEYS[refinement.status] | _ALWAYS
     while True:
         screen.say()
         screen.say(

@@ -31,6 +31,12 @@ def harmless(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def is_interactive() -> bool:
+    """Whether a program can take the whole terminal. Textual draws on standard error."""
+    streams = (sys.stdin, sys.stdout, sys.stderr)
+    return all(stream and stream.isatty() for stream in streams) and os.getenv("TERM") != "dumb"
+
+
 def status(word: str) -> Span:
     return Span(word, next((s for s, words in _STATUS_STYLES.items() if word in words), "yellow"))
 

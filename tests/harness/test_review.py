@@ -27,10 +27,17 @@ def made(store, script):
 
 
 class Terminal:
+    """One that can't show the UI."""
+
     def __init__(self, *arguments):
         self._fd, inner = pty.openpty()
         self.process = subprocess.Popen(
-            [*COMMAND, *arguments], stdin=inner, stdout=inner, stderr=inner, start_new_session=True
+            [*COMMAND, *arguments],
+            stdin=inner,
+            stdout=inner,
+            stderr=inner,
+            start_new_session=True,
+            env=os.environ | {"TERM": "dumb"},
         )
         # Kept open, so that the last output can be read after the process has gone.
         self._inner = inner

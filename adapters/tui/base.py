@@ -1,0 +1,67 @@
+"""What the conversation and `refold review` share: their looks, and their way to the log."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from textual.app import App, ScreenStackError
+from textual.css.query import NoMatches
+from textual.widgets import Static
+from textual.worker import Worker
+
+from ...core.errors import RefoldError
+from ...core.text import one_line
+from ..api.store import Store, open_store
+from ..daemon.client import Client
+from ..terminal.screen import Span
+from .text import styled
+
+T = TypeVar("T")
+
+
+class Notice(Static):
+    """The answer to a key or a command, until the next one."""
+
+    def tell(self, text: str, style: str = "") -> None:
+        self.display = bool(text)
+        self.update(styled(Span("\n".join(one_line(x, 600) for x in text.split("\n")), style)))
+
+
+class Base(App[str]):
+    """Its result is a line to print once the terminal is as it was."""
+
+    CSS_PATH = "looks.tcss"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self.theme = "ansi-dark"
+        self.store = open_store(store.home, on_warning=self.warn)
+        self.client = Client(store.home, self.warn)
+
+    def on_unmount(self) -> None:
+        self.store.close()
+
+    def tell(self, text: str, style: str = "") -> None:
+        for screen in reversed(self.screen_stack):
+            with suppress(NoMatches, ScreenStackError):
+                screen.query_one(Notice).tell(text, style)
+                return
+
+    def warn(self, text: str) -> None:
+        self.tell(text, "yellow")
+
+    async def call(self, act: Callable[[Store], T]) -> T:
+        """In a thread, so that the keys are still heard."""
+        return await self.client.call(lambda home: act(Store(home)))
+
+    def attempt(self, act: Callable[[], Awaitable[object]], group: str = "") -> Worker[None]:
+        """Runs it beside the keys, and shows a refusal. It ends the last one of its `group`."""
+
+        async def guarded() -> None:
+            try:
+                await act()
+            except (RefoldError, OSError) as error:
+                self.tell(str(error), "red")
+
+        return self.run_worker(guarded, group=group or "default", exclusive=bool(group))

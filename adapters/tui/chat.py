@@ -1,0 +1,257 @@
+"""The main screen: a conversation, its subagents, the editor and the status line."""
+
+import asyncio
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import OptionList, Static
+
+from ...core.text import one_line
+from ...projections.transcript import Refined, Spawned
+from ..terminal.screen import Line, Span, harmless
+from . import commands, completing
+from .agents import Agents
+from .base import Notice
+from .dialogs import key_line
+from .drawing import draw, text_in
+from .editor import Editor
+from .gauges import activity, name_of, status_line
+from .pane import Pane
+from .review import decide, keys_for
+from .text import styled
+
+if TYPE_CHECKING:
+    from .app import Refold
+
+_FRAME_SECONDS = 1 / 20
+_SPINNER, _SPIN_SECONDS = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", 0.2
+_LISTING_SECONDS = 10
+_QUIT_SECONDS = 2
+# From this width on, the subagents are always in sight.
+_WIDE = 110
+
+
+class Chat(Screen[None]):
+    app: "Refold"
+    AUTO_FOCUS = "Editor"
+    BINDINGS = [
+        Binding("escape", "escape"),
+        Binding("ctrl+c", "cancel", priority=True),
+        Binding("ctrl+d", "leave", priority=True),
+        Binding("ctrl+o", "unfold"),
+        Binding("ctrl+r", "command('/review')"),
+        Binding("f1", "command('/help')"),
+        Binding("ctrl+t", "agents"),
+        Binding("shift+tab", "browse"),
+        Binding("tab", "write"),
+        Binding("pageup", "turn(-1)", priority=True),
+        Binding("pagedown", "turn(1)", priority=True),
+    ]
+
+    def __init__(self, app: "Refold") -> None:
+        super().__init__()
+        self.pane = Pane(partial(draw, app.store), follows=True)
+        self.editor, self.agents = Editor(self._offers), Agents()
+        self._activity, self._status = Static(id="activity"), Static(id="status")
+        self._is_due, self._drawing_seconds = False, 0.0
+        self._files: list[str] = []
+        self._listed_at = self._cancelled_at = float("-inf")
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(self.pane, self.agents, id="middle")
+        yield from (Notice(), self._activity, self.editor.menu, self.editor, self._status)
+
+    def on_mount(self) -> None:
+        self.set_interval(_SPIN_SECONDS, self._show_gauges)
+        self._show()
+
+    def changed(self) -> None:
+        """Changes share a frame, and drawing a long reply takes at most half of the time."""
+        if not self._is_due and self.is_mounted:
+            self._is_due = True
+            self.set_timer(max(_FRAME_SECONDS, self._drawing_seconds), self._show)
+
+    def view(self, session: str) -> None:
+        self.app.viewed = session
+        self.pane.show(self.app.items(), anew=True)
+        self.action_write()
+
+    def _show(self) -> None:
+        began, tree, agent = time.monotonic(), self.app.watched.transcript, self.app.agent
+        self._is_due = False
+        self.pane.show(self.app.items())
+        self.pane.scroll_by(0)
+        self._drawing_seconds = time.monotonic() - began
+        self.agents.display = self.agents.has_focus or (
+            len(tree.agents) > 1 and self.size.width >= _WIDE
+        )
+        if self.agents.display:
+            self.agents.show(tree, agent.id)
+        names = [name_of(agent)]
+        while agent.parent in tree.agents:
+            names.insert(0, name_of(agent := tree.agents[agent.parent]))
+        children = [one for one in tree.agents.values() if one is not tree.top]
+        working = sum(one.run is not None for one in children)
+        below = f"{working} of {len(children)} subagents working · Ctrl+T" if children else ""
+        self.editor.border_title = Content(harmless(" > ".join(names)))
+        self.editor.border_subtitle = Content(below)
+        self._show_gauges()
+
+    def _show_gauges(self) -> None:
+        app = self.app
+        line = status_line(app.watched.transcript, app.agent, self.size.width - 2)
+        for widget, text in ((self._status, styled(*line)), (self._activity, self._doing())):
+            if widget.content != text:
+                widget.update(text, layout=False)
+
+    def _doing(self) -> Text:
+        app, agent = self.app, self.app.agent
+        if self.agents.has_focus:
+            return key_line({"↑↓": "move", "Enter": "go into it", "Esc": "back"})
+        if self.pane.cursor is not None:
+            item, keys = self.pane.items[self.pane.cursor], {"Enter": "fold", "y": "copy"}
+            if isinstance(item, Refined):
+                keys = keys_for(app.store.refinement(item.refinement))
+                keys = {key: "cascade" if key == "c" else name for key, name in keys.items()}
+            elif isinstance(item, Spawned):
+                keys["Enter"] = "go into it"
+            return key_line({"↑↓": "move", **keys, "Esc": "back"})
+        line: Line = []
+        keys = {} if self.pane.is_at_end else {"PgDn": "more below"}
+        is_child = agent is not app.watched.transcript.top
+        if app.is_abandoned:
+            line = [Span("Its run was cut short. /continue finishes it.  ", "yellow")]
+        elif agent.run or app.is_waiting:
+            frame = _SPINNER[int(time.monotonic() / _SPIN_SECONDS) % len(_SPINNER)]
+            line = [Span(f"{frame} {activity(agent)}  ", "cyan")]
+            if self.editor.text:
+                keys |= {"Enter": "steer", "Tab": "queue"}
+            keys |= {"Esc": "interrupt"}
+        elif (goal := agent.oversight.goal) and agent.oversight.goal_is_open:
+            line = [Span(f"Goal, {goal.status}: {one_line(goal.text, 50)}  ", "dim")]
+        if is_child:
+            keys |= {"Esc": "back to its parent"}
+        return styled(*line) + key_line(keys)
+
+    def _offers(self, before: str, row: int) -> list[completing.Offer]:
+        workspace = self.app.agent.setup.workspace
+        if before.endswith("@") and time.monotonic() - self._listed_at > _LISTING_SECONDS:
+            self._listed_at = time.monotonic()
+            self.app.attempt(partial(self._list_files, workspace), "files")
+        named = [] if row else completing.commands_for(before, commands.ABOUT)
+        return named or completing.files_for(before, workspace, self._files)
+
+    async def _list_files(self, workspace: str) -> None:
+        self._files = await asyncio.to_thread(completing.files_in, workspace)
+        if "@" in self.editor.text:
+            self.editor.complete()
+
+    def on_resize(self) -> None:
+        self.changed()
+
+    def on_descendant_focus(self) -> None:
+        if not self.pane.has_focus and self.pane.cursor is not None:
+            self.pane.point_at(None)
+        self.changed()
+
+    def on_editor_submitted(self, submitted: Editor.Submitted) -> None:
+        self.pane.action_end()
+        self.app.submit(submitted.text, follow_up=submitted.follow_up)
+
+    def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
+        self.view(selected.option.id or "")
+
+    def on_pane_clicked(self, clicked: Pane.Clicked) -> None:
+        self._open(clicked.index)
+
+    def on_text_selected(self) -> None:
+        if text := self.get_selected_text():
+            self.app.copy(text)
+
+    def on_key(self, event: events.Key) -> None:
+        if self.pane.cursor is None:
+            return
+        item = self.pane.items[self.pane.cursor]
+        if event.key == "enter":
+            self._open(self.pane.cursor)
+        elif event.key == "y":
+            self.app.copy(text_in(item))
+        elif isinstance(item, Refined) and event.key in tuple("arbci"):
+            self.app.attempt(partial(decide, self.app, item.refinement, event.key))
+
+    def _open(self, index: int) -> None:
+        item = self.pane.items[index]
+        if isinstance(item, Spawned) and item.child in self.app.watched.transcript.agents:
+            self.view(item.child)
+        else:
+            self.pane.flip(index)
+
+    def action_escape(self) -> None:
+        app = self.app
+        if self.editor.offers:
+            self.editor.offer([])
+        elif not self.editor.has_focus:
+            self.action_write()
+        elif not app.end_shell():
+            if app.agent.parent in app.watched.transcript.agents:
+                self.view(app.agent.parent)
+            else:
+                app.attempt(app.interrupt)
+
+    def action_cancel(self) -> None:
+        if text := self.editor.selected_text or self.get_selected_text():
+            self.app.copy(text)
+            self.clear_selection()
+            self.editor.move_cursor(self.editor.cursor_location)
+        elif self.editor.text:
+            self.editor.take()
+        elif time.monotonic() - self._cancelled_at < _QUIT_SECONDS:
+            self.action_command("/quit")
+        elif not self.app.end_shell():
+            self._cancelled_at = time.monotonic()
+            self.app.tell("Ctrl+C again leaves, and the agent goes on. Esc interrupts it.", "dim")
+
+    def action_leave(self) -> None:
+        if self.editor.text:
+            self.editor.action_delete_right()
+        else:
+            self.action_command("/quit")
+
+    def action_command(self, text: str) -> None:
+        self.app.submit(text)
+
+    def action_unfold(self) -> None:
+        self.pane.flip_all()
+
+    def action_turn(self, pages: int) -> None:
+        self.pane.action_turn(pages)
+
+    def action_write(self) -> None:
+        self.set_focus(self.editor)
+        self.pane.point_at(None)
+        self.changed()
+
+    def action_browse(self) -> None:
+        if self.pane.has_focus or not self.pane.items:
+            self.action_write()
+        else:
+            self.set_focus(self.pane)
+            self.pane.point_at_last_in_sight()
+
+    def action_agents(self) -> None:
+        if self.agents.has_focus:
+            self.action_write()
+        elif len(self.app.watched.transcript.agents) == 1:
+            self.app.tell("This session has no subagents.", "dim")
+        else:
+            self.agents.display = True
+            self.agents.show(self.app.watched.transcript, self.app.agent.id)
+            self.set_focus(self.agents)

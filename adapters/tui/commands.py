@@ -1,0 +1,247 @@
+"""The slash commands. Those with no function here are the session's own, and are sent to it."""
+
+import difflib
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...core.errors import UsageError
+from ...core.text import counted, one_line
+from ...projections.transcript import Answer, Refined
+from ..api.options import RunOptions
+from ..api.store import Store
+from ..daemon import starting
+from ..exchange.outcomes import Exported
+from ..terminal.events import local_time
+from ..terminal.refinements import harness_lines
+from ..terminal.screen import Line, Span, status, table
+from .dialogs import Page, Pick
+from .gauges import usage_lines
+from .review import ReviewScreen
+
+if TYPE_CHECKING:
+    from .app import Refold
+
+_COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_KEYS = {
+    "Enter": "Send. While the agent works, this steers its next turn",
+    "Tab": "Complete; or queue the message until the agent has answered",
+    "Ctrl+J": "A new line, as are Shift+Enter, and \\ before Enter",
+    "↑ ↓": "Earlier messages",
+    "Esc": "Interrupt the agent; in a subagent, go back to its parent",
+    "PgUp PgDn": "Scroll, as the wheel does",
+    "Ctrl+O": "Unfold or fold all output. A click does so for one item",
+    "Shift+Tab": "Move through the items, to fold, copy or decide one",
+    "Ctrl+R": "Review refinements: approve, reject, roll back",
+    "Ctrl+T": "The subagents, and a way into each",
+    "Ctrl+C": "Clear the editor; twice, leave",
+    "Ctrl+D": "Leave. The agent goes on",
+    "@FILE": "Send a file's text with the message",
+    "!COMMAND": "Run it. Its output goes with your next message; with !! not",
+}
+
+
+class Command(NamedTuple):
+    takes: str
+    about: str
+    run: Callable[["Refold", str], Awaitable[None]] | None = None
+
+
+async def carry_out(app: "Refold", text: str) -> bool:
+    """False for what the session is to get."""
+    if not (given := _COMMAND.fullmatch(text)):
+        return False
+    name, rest = "quit" if given[1] == "exit" else given[1], (given[2] or "").strip()
+    if name not in COMMANDS:
+        close = difflib.get_close_matches(name, COMMANDS, n=1)
+        hint = f"did you mean /{close[0]}?" if close else "/help lists them"
+        raise UsageError(f"there is no command /{name}; {hint}")
+    command = COMMANDS[name]
+    if rest and not command.takes:
+        raise UsageError(f"/{name} takes nothing after it")
+    if command.run:
+        await command.run(app, rest)
+    return command.run is not None
+
+
+def _session(app: "Refold", command: str) -> str:
+    if not app.agent.id:
+        raise UsageError(f"{command} needs a conversation; send a message first")
+    return app.agent.id
+
+
+async def _help(app: "Refold", rest: str) -> None:
+    def lines() -> Iterator[Line]:
+        yield from ([Span(f"{key:<12}", "bold"), about] for key, about in _KEYS.items())
+        yield []
+        for name, command in COMMANDS.items():
+            yield [Span(f"/{name:<11}", "bold"), command.about]
+            if command.takes:
+                yield [Span(f"{'':<12}/{name} {command.takes}", "dim")]
+
+    app.push_screen(Page("Keys and commands", lines()))
+
+
+async def _usage(app: "Refold", rest: str) -> None:
+    app.push_screen(Page("Usage", usage_lines(app.watched.transcript)))
+
+
+async def _harness(app: "Refold", rest: str) -> None:
+    session, cwd = app.agent.id or None, app.agent.setup.workspace
+    harness = await app.call(lambda store: store.harness(session=session, cwd=cwd))
+    app.push_screen(Page("The harness, as this session sees it", harness_lines(harness)))
+
+
+async def _review(app: "Refold", rest: str) -> None:
+    """This conversation's come first, newest first."""
+    here = [item.refinement for item in reversed(app.agent.items) if isinstance(item, Refined)]
+    waiting = [one.id for one in await app.call(lambda store: store.awaiting_review())]
+    ids = [app.store.refinement(rest).id] if rest else [id for id in here if id in waiting]
+    if not (ids := ids if rest else list(dict.fromkeys([*ids, *waiting, *here]))):
+        app.tell("Nothing to review.", "dim")
+    else:
+        app.tell(await app.push_screen_wait(ReviewScreen(ids)))
+
+
+async def _model(app: "Refold", rest: str) -> None:
+    from .setting_up import pick_model
+
+    if name := rest or await pick_model(app):
+        await _use(app, name)
+
+
+async def login(app: "Refold", rest: str) -> None:
+    from .setting_up import set_up
+
+    name = await set_up(app, rest)
+    if name and not app.agent.id:
+        await _use(app, name)
+        app.tell(f"{name} is set up.", "green")
+    elif name:
+        app.tell(f"{name} is set up. /model changes to it.", "green")
+    elif not app.agent.model:
+        app.warn("No model is set up. /login sets one up, and `refold demo` needs none.")
+
+
+async def _use(app: "Refold", model: str) -> None:
+    if app.agent.id:
+        await app.send(f"/model {model}")
+    else:
+        await app.start_anew({**app.options, "model": model, "provider": None, "api_key": None})
+
+
+async def _goal(app: "Refold", rest: str) -> None:
+    if rest not in ("", "status"):
+        await app.send(f"/goal {rest}")
+    elif goal := app.agent.oversight.goal:
+        app.tell(f"The goal is {goal.status}{goal.reason and f', as {goal.reason}'}: {goal.text}")
+    else:
+        app.tell("There is no goal. `/goal TEXT` sets one.")
+
+
+async def _new(app: "Refold", rest: str) -> None:
+    """What confines the agent carries over, and what belongs to one task doesn't."""
+    setup = app.watched.transcript.top.setup
+    kept: RunOptions = {
+        "cwd": setup.workspace,
+        "model": setup.model or None,
+        "thinking": setup.thinking,
+        "rules": setup.rules,
+        "review": setup.review,
+        "sandbox": setup.sandbox.mode,
+        "sandbox_network": "on" if setup.sandbox.network else "off",
+    }
+    dropped: RunOptions = {"goal": None, "goal_token_budget": None, "context": ()}
+    was_working = app.watched.transcript.top.run
+    await app.start_anew({**app.options, **kept, **dropped, "provider": None, "name": rest or None})
+    app.tell("The last session goes on; /resume returns to it." if was_working else "", "dim")
+
+
+async def _resume(app: "Refold", rest: str) -> None:
+    if wanted := rest or await _pick_session(app):
+        await app.open(await app.client.call(lambda home: starting.start(home, None, wanted, {})))
+
+
+async def _pick_session(app: "Refold") -> str | None:
+    roots = [one for one in await app.call(lambda store: store.sessions()) if not one.parent]
+    if not roots:
+        raise UsageError("there is no session to resume yet")
+    here = app.agent.setup.workspace
+    roots.sort(key=lambda one: (one.cwd == here, one.updated), reverse=True)
+    lines = table(
+        ("", "", "", ""),
+        (
+            [
+                one_line(one.name or one.id[:8], 20),
+                status(one.status),
+                local_time(one.updated, "%b %d %H:%M"),
+                one.task if one.cwd == here else f"({os.path.basename(one.cwd)}) {one.task}",
+            ]
+            for one in roots
+        ),
+    )
+    choices = {one.id: line for one, line in zip(roots, lines[1:], strict=True)}
+    return await app.push_screen_wait(Pick("Resume a session", choices))
+
+
+async def _fork(app: "Refold", rest: str) -> None:
+    session = _session(app, "/fork")
+    made = await app.call(lambda store: store.fork(session, at=rest or None))
+    await app.open(made.id)
+    app.tell("\n".join([f"This is a fork of {made.origin[:8]} at #{made.position}.", *made.notes]))
+
+
+async def _export(app: "Refold", rest: str) -> None:
+    session, folder = _session(app, "/export"), app.agent.setup.workspace
+
+    def write(store: Store) -> Exported:
+        file = os.path.join(folder, os.path.expanduser(rest or f"{session[:8]}.refold"))
+        if rest and os.path.lexists(file):
+            raise UsageError(f"{file} is already there; name another file")
+        return store.export_session(session, file)
+
+    made = await app.call(write)
+    app.tell(f"Wrote {made.file}, with {counted(made.events, 'event')}.", "green")
+
+
+async def _copy(app: "Refold", rest: str) -> None:
+    answers = [item.text for item in app.agent.items if isinstance(item, Answer) and item.text]
+    if not answers:
+        raise UsageError("there is no answer to copy yet")
+    app.copy(answers[-1])
+
+
+async def _stop(app: "Refold", rest: str) -> None:
+    await app.client.stop(_session(app, "/stop"))
+
+
+async def _quit(app: "Refold", rest: str) -> None:
+    await app.leave()
+
+
+COMMANDS = {
+    "help": Command("", "List the keys and the commands", _help),
+    "refine": Command(
+        "[--session|--global] [INSTRUCTIONS], or rollback ID", "Keep what was learned"
+    ),
+    "review": Command("[ID]", "Approve, reject or roll back refinements", _review),
+    "harness": Command("", "Show the harness entries in view", _harness),
+    "compact": Command("[INSTRUCTIONS]", "Summarize the conversation's start"),
+    "model": Command("[PROVIDER/ID]", "Change the model", _model),
+    "login": Command("[PROVIDER]", "Set up a provider, or a server of your own", login),
+    "usage": Command("", "Show tokens, cost and the budget", _usage),
+    "goal": Command("[--budget TOKENS] TEXT, or pause|resume|clear", "Work to a goal", _goal),
+    "autonomous": Command("[--gate CMD] [--max-cost USD] ..., or off", "Work unattended"),
+    "heartbeat": Command("every 10m TEXT, or status|off", "Send a message at intervals"),
+    "continue": Command("", "Finish what was interrupted"),
+    "stop": Command("", "Stop the agent in view, and its schedules", _stop),
+    "fork": Command("[POSITION]", "Go on in a copy of this session", _fork),
+    "new": Command("[NAME]", "Start a new session", _new),
+    "resume": Command("[SESSION]", "Change to another session", _resume),
+    "name": Command("NAME", "Name this session"),
+    "export": Command("[FILE]", "Write this session to an archive", _export),
+    "copy": Command("", "Copy the last answer", _copy),
+    "quit": Command("", "Leave. The agent goes on", _quit),
+}
+ABOUT = {name: command.about for name, command in COMMANDS.items()}

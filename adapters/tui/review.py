@@ -1,0 +1,149 @@
+"""Refinements, each with its diff, its evidence, and the keys that decide it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.screen import Screen
+from textual.widgets import Static
+
+from ...core.errors import RefoldError
+from ...core.harness import short_id
+from ...projections.views import Refinement
+from ..api.changing import undo
+from ..api.store import Store
+from ..terminal.refinements import refinement_lines
+from ..terminal.review import KEYS, evidence_lines, summary
+from ..terminal.screen import Line, Span
+from ..terminal.tracing import impact_lines, rollback_lines
+from .base import Base, Notice
+from .dialogs import Ask, Page, draw_line, key_line
+from .pane import Pane
+from .text import page, styled
+
+
+def keys_for(refinement: Refinement) -> dict[str, str]:
+    keys = KEYS.get(refinement.status, {}) | {"i": "impact"}
+    return {key: name for key, name in keys.items() if key != "a" or not _is_settled(refinement)}
+
+
+def _is_settled(refinement: Refinement) -> bool:
+    return refinement.status not in KEYS or (refinement.reviewed and refinement.status != "held")
+
+
+async def decide(app: Base, id: str, key: str) -> str | None:
+    """Carries out a key, and says what became of the refinement, if anything."""
+    if key not in keys_for(app.store.refinement(id)):
+        return None
+    name, cascade = short_id(id), key == "c"
+
+    def plan(store: Store) -> list[Line]:
+        planned = undo(store._home, id, cascade=cascade, dry_run=True, reason="")
+        return list(rollback_lines(*planned, store.refinement))
+
+    async def why(verb: str) -> str | None:
+        about = [["Why? The agent and the refiner are told. It can be left empty."]]
+        return await app.push_screen_wait(Ask(f"{verb} {name}", about))
+
+    if key == "i":
+        lines = await app.call(lambda s: list(impact_lines(s.impact(id), s.refinement)))
+        await app.push_screen_wait(Page(f"What {name} shaped", lines))
+        return None
+    if key == "a":
+        made, outcome = await app.call(lambda store: store.approve(id)), "approved"
+    elif key == "r":
+        if (told := await why("Reject")) is None:
+            return None
+        made, outcome = await app.call(lambda store: store.reject(id, reason=told)), "rejected"
+    else:
+        # Tried first, so that a conflict, or all that will go, shows before anything is asked.
+        lines = await app.call(plan)
+        if cascade and not await app.push_screen_wait(Page(f"Roll back {name}", lines, "go on")):
+            return None
+        if (reason := await why("Roll back")) is None:
+            return None
+        made = await app.call(lambda store: store.rollback(id, cascade=cascade, reason=reason))
+        outcome = "rolled back"
+    if made.status == "failed":
+        raise RefoldError(made.reason)
+    app.tell(f"{name} {outcome}", "green")
+    return outcome
+
+
+class ReviewScreen(Screen[str]):
+    """It closes after the last one, with a line that says what was done."""
+
+    app: Base
+    BINDINGS = [
+        Binding("s,right,n", "step(1)"),
+        Binding("left,p", "step(-1)"),
+        Binding("q,escape", "close"),
+        Binding("ctrl+c", "close"),
+    ]
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        super().__init__()
+        self._ids, self._at, self._is_deciding = ids, 0, False
+        self._tally: Counter[str] = Counter()
+        self._heading, self._keys = Static(classes="heading"), Static(classes="keys")
+        self._pane = Pane(draw_line)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._pane, Notice(), self._keys)
+
+    def on_mount(self) -> None:
+        self._show()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in tuple("arbci") and not self._is_deciding:
+            self._is_deciding = True
+            self.app.attempt(lambda: self._decide(event.key))
+
+    def action_step(self, step: int) -> None:
+        if self._is_deciding:
+            return
+        if self._at + step == len(self._ids):
+            self.action_close()
+        else:
+            self._at = max(0, self._at + step)
+            self._show()
+
+    def action_close(self) -> None:
+        if self.is_active and not self._is_deciding:
+            self.dismiss(summary(self.app.store, self._tally))
+
+    async def _decide(self, key: str) -> None:
+        try:
+            outcome = await decide(self.app, self._ids[self._at], key)
+        finally:
+            self._is_deciding = False
+            self._show()
+        if outcome:
+            self._tally[outcome] += 1
+            # A cascade, or another person, may have settled the next ones meanwhile.
+            later = range(self._at + 1, len(self._ids))
+            waiting = (at for at in later if not _is_settled(self._refinement(at)))
+            self.action_step(next(waiting, len(self._ids)) - self._at)
+
+    def _refinement(self, at: int) -> Refinement:
+        return self.app.store.refinement(self._ids[at])
+
+    def _show(self) -> None:
+        shown = self._refinement(self._at)
+        place = Span(f"  {self._at + 1} of {len(self._ids)}", "dim")
+        self._heading.update(styled(Span("Review", "bold"), place))
+        lines = [*refinement_lines(shown), *evidence_lines(self.app.store, shown)]
+        self._pane.show([page(lines)], anew=True)
+        keys = {key: "cascade" if key == "c" else name for key, name in keys_for(shown).items()}
+        self._keys.update(key_line(keys | {"←→": "skip", "↑↓": "scroll", "q": "quit"}))
+
+
+class ReviewApp(Base):
+    def __init__(self, store: Store, ids: Sequence[str]) -> None:
+        super().__init__(store)
+        self._ids = ids
+
+    def on_mount(self) -> None:
+        self.push_screen(ReviewScreen(self._ids), self.exit)

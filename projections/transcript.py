@@ -1,0 +1,266 @@
+"""A tree of sessions as a person reads it: each agent's conversation, and how it stands."""
+
+from ..core import autonomy, budget
+from ..core.budget import Spend
+from ..core.events import (
+    AgentDeleted,
+    AgentSpawned,
+    CallRefused,
+    CellFinished,
+    CellStarted,
+    ContextCompacted,
+    GateFinished,
+    GateStarted,
+    GoalChanged,
+    KernelRestored,
+    KernelStarted,
+    MessageReceived,
+    MessageSent,
+    MessageTaken,
+    ModelFailed,
+    ModelReplied,
+    ModelRequested,
+    ModelSwitched,
+    RefineFinished,
+    RefinementProposed,
+    RunFinished,
+    RunStarted,
+    SessionConfigured,
+    SessionStarted,
+    Setup,
+    SnapshotFailed,
+    SnapshotRefused,
+    WorkerDied,
+    WorkerReleased,
+)
+from ..core.messages import Thinking, text_of
+from ..core.records import Record
+from ..core.streams import receiver_of, session_of
+from ..core.values import Value
+
+
+class Said(Value, frozen=True):
+    text: str
+    # None for a person.
+    sender: str | None = None
+
+
+class Answer(Value, frozen=True):
+    text: str
+    thinking: str = ""
+
+
+class Cell(Value, frozen=True):
+    started: CellStarted
+    finished: CellFinished | None = None
+
+
+class Spawned(Value, frozen=True):
+    child: str
+    name: str
+    task: str
+    status: str = "queued"
+
+
+class Refined(Value, frozen=True):
+    refinement: str
+    # Whether an agent of this tree made it.
+    own: bool
+    # The position of the last event that changed how it stands.
+    position: int
+
+
+class Remark(Value, frozen=True):
+    """Any other event that a person should know of."""
+
+    record: Record
+
+
+Item = Said | Answer | Cell | Spawned | Refined | Remark
+
+
+class Used(Value, frozen=True):
+    calls: int = 0
+    tokens: int = 0
+    cached: int = 0
+    # None if no price is known.
+    cost: float | None = None
+
+    def __add__(self, other: "Used") -> "Used":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        counts = (self.calls + other.calls, self.tokens + other.tokens, self.cached + other.cached)
+        return Used(*counts, sum(costs) if costs else None)
+
+
+class Conversation:
+    """One agent's. An item keeps its index, and is replaced when more is known of it."""
+
+    def __init__(self, session: str, setup: Setup) -> None:
+        self.id, self.setup, self.model = session, setup, setup.model
+        self.parent: str | None = None
+        self.items: list[Item] = []
+        self.status = "idle"
+        # The run.started event of the open run, and the event that says what it is doing now.
+        self.run: Record | None = None
+        self.doing: Record | None = None
+        self.unread: dict[str, MessageSent] = {}
+        # The tokens of the last turn, where they are known, and the most that fit.
+        self.context: int | None = None
+        self.window: int | None = None
+        self.kernel: KernelStarted | None = None
+        # By purpose and model.
+        self.used: dict[tuple[str, str], Used] = {}
+        self.ledger, self.oversight = budget.Ledger(), autonomy.Oversight()
+        self._places: dict[object, int] = {}
+
+    def put(self, key: object, item: Item) -> None:
+        at = self._places.setdefault(key, len(self.items))
+        self.items[at : at + 1] = [item]
+
+    def get(self, key: object) -> Item | None:
+        return self.items[self._places[key]] if key in self._places else None
+
+    def add(self, record: Record) -> None:
+        self.ledger = budget.evolve(self.ledger, record)
+        self.oversight = autonomy.evolve(self.oversight, record)
+        self._measure(record)
+        match fact := record.fact:
+            case ModelReplied(prompt=None, parts=parts):
+                thinking = "".join(part.text for part in parts if isinstance(part, Thinking))
+                if (text := text_of(parts).strip()) or thinking.strip():
+                    self.items.append(Answer(text, thinking.strip()))
+            case CellStarted():
+                self.put(fact.cell, Cell(fact))
+            case CellFinished() if isinstance(cell := self.get(fact.cell), Cell):
+                self.put(fact.cell, Cell(cell.started, fact))
+                del self._places[fact.cell]
+            case MessageReceived():
+                sent = self.unread.pop(fact.message or "", MessageSent(fact.text, fact.relation))
+                self.items.append(Said(sent.text, sender_of(sent)))
+            case MessageTaken():
+                if (taken := self.unread.pop(fact.message, None)) and not sender_of(taken):
+                    self.items.append(Said(taken.text))
+            case AgentSpawned():
+                self.put(fact.child, Spawned(fact.child, fact.name, fact.task))
+        if _is_remarkable(record):
+            self.items.append(Remark(record))
+
+    def _measure(self, record: Record) -> None:
+        match fact := record.fact:
+            case ModelRequested(purpose=purpose) if purpose != "ask":
+                self.doing = record
+                self.window = fact.model.context_window if purpose == "turn" else self.window
+            case ModelReplied(usage=usage):
+                key, tokens = (fact.purpose, fact.author.split(":", 1)[-1]), budget.counted_tokens
+                call = Used(1, tokens(usage), usage.cache_read, fact.cost)
+                self.used[key] = self.used.get(key, Used()) + call
+                if fact.prompt is None:
+                    self.context = call.tokens + call.cached or None
+            case CellStarted() | GateStarted():
+                self.doing = record
+            case ContextCompacted():
+                self.context = None
+            case SessionStarted():
+                # What it inherits was paid for, and was running, elsewhere.
+                self.used, self.run, self.kernel = {}, None, None
+                self.setup, self.model, self.parent = fact.setup, fact.setup.model, fact.parent
+                self.status = "queued" if fact.depth else "idle"
+            case SessionConfigured(setup=setup):
+                self.model = self.model if setup.model == self.setup.model else setup.model
+                self.kernel = self.kernel if setup.sandbox == self.setup.sandbox else None
+                self.setup = setup
+            case ModelSwitched():
+                self.model = fact.model
+            case KernelStarted():
+                self.kernel = fact
+            case RunStarted():
+                self.status, self.run, self.doing = "running", record, None
+            case RunFinished():
+                self.status, self.run, self.doing = fact.status, None, None
+
+
+def sender_of(sent: MessageSent) -> str | None:
+    if sent.schedule:
+        return "a schedule"
+    return None if sent.relation == "user" else sent.sender_name or sent.relation
+
+
+def _is_remarkable(record: Record) -> bool:
+    match fact := record.fact:
+        case ModelFailed():
+            return fact.retry_in is not None and not fact.abandoned
+        case RunFinished():
+            return fact.status != "done"
+        case KernelRestored():
+            return bool(fact.lost or fact.later_cells)
+        case RefineFinished():
+            return fact.outcome != "proposed"
+        case MessageTaken():
+            return bool(fact.refusal)
+        case CallRefused():
+            return fact.reason == "invalid"
+        case SessionStarted():
+            return fact.continues is not None
+        case ModelReplied(prompt=None):
+            return fact.stop != "end"
+    return isinstance(fact, _ALWAYS_REMARKABLE)
+
+
+_ALWAYS_REMARKABLE = (
+    *(ContextCompacted, GateFinished, GoalChanged),
+    *(ModelSwitched, SnapshotFailed, SnapshotRefused),
+)
+
+
+class Transcript:
+    """Folds the events of a session, of those below it, and of the harness that they see."""
+
+    def __init__(self, session: str, setup: Setup) -> None:
+        self.top = Conversation(session, setup)
+        self.agents = {session: self.top}
+
+    def add(self, record: Record) -> None:
+        fact = record.fact
+        if session := session_of(record.stream):
+            agent = self._agent(session)
+            agent.add(record)
+            if isinstance(fact, AgentDeleted):
+                agent = self._agent(fact.child)
+                agent.status = "deleted"
+            if isinstance(fact, RunStarted | RunFinished | AgentDeleted):
+                self._tell_parent(agent)
+        elif isinstance(fact, MessageSent):
+            self._agent(receiver_of(record.stream) or "").unread[record.id] = fact
+        elif isinstance(fact, RefinementProposed):
+            maker = self.agents.get(fact.session or "")
+            for agent in {self.top, maker or self.top}:
+                agent.put(fact.refinement, Refined(fact.refinement, bool(maker), record.position))
+        elif refinement := getattr(fact, "refinement", None):
+            self._touch(refinement, record.position)
+        elif isinstance(fact, WorkerDied) or (isinstance(fact, WorkerReleased) and fact.error):
+            self.top.items.append(Remark(record))
+        for reverted in getattr(fact, "reverts", ()):
+            self._touch(reverted, record.position)
+
+    def used(self) -> Used:
+        return sum((used for a in self.agents.values() for used in a.used.values()), Used())
+
+    def spent(self) -> Spend:
+        """Of the budget that is in force."""
+        name = self.top.oversight.autonomy.budget
+        return budget.total(agent.ledger.spent_of(name) for agent in self.agents.values())
+
+    def _agent(self, session: str) -> Conversation:
+        if session not in self.agents:
+            self.agents[session] = Conversation(session, self.top.setup)
+        return self.agents[session]
+
+    def _tell_parent(self, child: Conversation) -> None:
+        parent = self.agents.get(child.parent or "")
+        if parent and isinstance(was := parent.get(child.id), Spawned):
+            parent.put(child.id, Spawned(was.child, was.name, was.task, child.status))
+
+    def _touch(self, refinement: str, position: int) -> None:
+        for agent in self.agents.values():
+            if isinstance(was := agent.get(refinement), Refined):
+                agent.put(refinement, Refined(refinement, was.own, position))
