@@ -49,6 +49,10 @@ class SessionRow(Value, frozen=True):
     # EXPERIMENT/ATTEMPT, if it works on a task of an experiment.
     attempt: str | None = None
 
+    @property
+    def experiment(self) -> str | None:
+        return self.attempt and self.attempt.partition("/")[0]
+
 
 Sessions = Mapping[str, SessionRow]
 

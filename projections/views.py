@@ -292,5 +292,5 @@ def session_view(row: SessionRow, pid: int | None = None, host: str | None = Non
         started=row.started,
         updated=row.updated,
         task=row.task,
-        experiment=row.attempt and row.attempt.partition("/")[0],
+        experiment=row.experiment,
     )

@@ -10,9 +10,13 @@ from . import common
 
 
 @click.command(
-    epilog=common.examples("refold report -o report.html", "refold report my-session -o run.html")
+    epilog=common.examples(
+        "refold report -o report.html",
+        "refold report my-session -o run.html",
+        "refold report x-3f9a1c07 -o trial.html",
+    )
 )
-@click.argument("session", required=False)
+@click.argument("session", metavar="[SESSION|EXPERIMENT]", required=False)
 @click.option(
     "-o",
     "--output",
@@ -23,11 +27,12 @@ from . import common
 )
 @common.json_option
 def report(session: str | None, output: Path, as_json: bool) -> None:
-    """Write the log, or one session, as a self-contained web page.
+    """Write the log, a session or an experiment as a self-contained web page.
 
     It has a timeline, each refinement with its diff, verdict, evidence and impact, their
     lineage, charts, and the transcripts. With SESSION, it covers that session, its subagents,
-    and the refinements that they made or saw. Read it before you share it.
+    and the refinements that they made or saw; with EXPERIMENT, its results and attempts.
+    Read it before you share it.
     """
     from ..report import destination
     from ..report.gathering import gather

@@ -69,5 +69,9 @@ def find(home: Home, prefix: str) -> str:
 
 def view_of(home: Home, id_: str) -> findings.Experiment:
     records = home.stream(experiment_stream(home.log.store_id, id_))
-    state = experiments.fold(Experiment(), records)
-    return findings.view(state, live=state.ending is None and home.locks.holder(id_) is not None)
+    return view(home, experiments.fold(Experiment(), records))
+
+
+def view(home: Home, state: Experiment) -> findings.Experiment:
+    live = state.ending is None and home.locks.holder(state.plan.experiment) is not None
+    return findings.view(state, live=live)

@@ -1,4 +1,4 @@
-"""What a report on one session covers. All else in the log stays out of the file."""
+"""What a report on one session or experiment covers. All else in the log stays out of the file."""
 
 import sys
 from collections import defaultdict
@@ -21,6 +21,12 @@ def family_of(sessions: Sessions, top: SessionRow) -> list[SessionRow]:
     for row in family:
         family += children[row.id]
     return family
+
+
+def attempts_of(sessions: Sessions, experiment: str | None) -> list[SessionRow]:
+    """The sessions of its attempts, and their descendants."""
+    roots = {row.id for row in sessions.values() if experiment and row.experiment == experiment}
+    return [row for row in sessions.values() if row.root in roots]
 
 
 def last_versions(log: Log, family: list[SessionRow]) -> dict[str, int]:

@@ -24,6 +24,7 @@ const BOOKKEEPING = new Set([
   "guard.started",
   "guard.finished",
   "refinement.checked",
+  "attempt.started",
 ]);
 
 function isBookkeeping({ type, data }) {

@@ -11,15 +11,18 @@ from ...core.entries import scopes_of
 from ...core.errors import RefoldError
 from ...core.harness import Harness, short_id
 from ...core.records import Record, damaged_log
+from ...core.streams import experiment_of
 from ...core.text import head_and_tail
 from ...core.values import map_strings
-from ...projections import harness_growth, harness_history, kinship, spending, views
+from ...projections import experiments, harness_growth, harness_history, kinship, spending, views
 from ...projections.integrity import read_head
 from ...projections.sessions import SessionRow
 from ..api.home import Home
 from ..api.store import Store
 from ..api.tracing import Tracer
+from ..experiments import notebook
 from ..providers.scripted import PROVIDER
+from ..terminal.experiments import arm_label, finding, remarks
 from . import coverage, shapes
 
 MAX_TEXT = 64_000
@@ -29,7 +32,7 @@ def gather(store: Store, session: str | None) -> shapes.Contents:
     home = store._home
     if not home.log.store_id:
         raise _nothing_in(home)
-    subject = None if session is None else home.session(session)
+    subject, study = _subject_of(home, session)
     verified = store.verify()
     if not verified.ok:
         raise damaged_log(verified.problems[0].message)
@@ -39,27 +42,34 @@ def gather(store: Store, session: str | None) -> shapes.Contents:
     changes = list(takewhile(lambda record: record.position <= end, home.harness_records()))
     harness = harness_history.at_position(changes, end)
     rows = home.index.current()
-    if not rows and not harness.refinements:
+    studies = experiments.states_in(records)
+    if not (rows or harness.refinements or studies):
         raise _nothing_in(home)
 
     tracer = Tracer(home, harness)
     impacts = {id_: tracer.impact(r, copies=False) for id_, r in harness.refinements.items()}
     steps = _steps_by_refinement(changes)
     family, scopes = list(rows.values()), None
-    if subject:
-        family = coverage.family_of(rows, subject)
+    title = "Sessions and harness"
+    if subject or study:
+        title = f"Session {subject.setup.name or subject.id}" if subject else f"Experiment {study}"
+        studies = {id_: state for id_, state in studies.items() if id_ == study}
+        family = coverage.family_of(rows, subject) if subject else coverage.attempts_of(rows, study)
         scopes = {scope for row in family for scope in scopes_of(row.setup.project, row.root)}
         last = coverage.last_versions(home.log, family)
         covered = {r.position for r in records if r.version <= last.get(r.stream, 0)}
+        covered.update(r.position for r in records if study and experiment_of(r.stream) == study)
         kept = coverage.refinements_around(harness, impacts, {row.id for row in family}, covered)
+        kept.update(arm.refinement or "" for state in studies.values() for arm in state.plan.arms)
+        kept.discard("")
         impacts = {id_: impact for id_, impact in impacts.items() if id_ in kept}
         covered.update(position for id_ in kept for position in steps[id_])
         records = [record for record in records if record.position in covered]
 
     places = _Places(records, impacts)
     return shapes.Contents(
-        title=f"Session {subject.setup.name or subject.id}" if subject else "Sessions and harness",
-        subject=subject.id if subject else None,
+        title=title,
+        subject=subject.id if subject else study,
         head=verified.head,
         log_events=verified.events,
         scripted_provider=PROVIDER,
@@ -78,7 +88,24 @@ def gather(store: Store, session: str | None) -> shapes.Contents:
         links=_links(harness, impacts, places),
         calls=list(spending.calls(records)),
         sizes=list(harness_growth.sizes(harness, changes, scopes)),
+        experiments=[_study(home, state) for state in studies.values()],
     )
+
+
+def _subject_of(home: Home, wanted: str | None) -> tuple[SessionRow | None, str | None]:
+    """A session, or an experiment's id. A session's name can look like one, and comes first."""
+    if wanted is None:
+        return None, None
+    names = (row.setup.name for row in home.index.current().values())
+    if wanted.startswith("x-") and wanted not in names:
+        return None, notebook.find(home, wanted)
+    return home.session(wanted), None
+
+
+def _study(home: Home, state: experiments.State) -> shapes.Study:
+    found = notebook.view(home, state)
+    labels = [arm_label(found, arm) for arm in found.arms]
+    return shapes.Study(found, finding(found), list(remarks(found)), labels)
 
 
 class _Places:

@@ -2,9 +2,9 @@
 
 const TONES = new Map(
   Object.entries({
-    good: ["applied", "done", "ok", "pass"],
+    good: ["applied", "done", "ok", "pass", "helps"],
     warn: ["held", "hold", "interrupted"],
-    bad: ["failed", "rejected", "error", "died", "damaged"],
+    bad: ["failed", "rejected", "error", "died", "damaged", "harms"],
     undone: ["rolled_back"],
     live: ["running"],
   }).flatMap(([tone, statuses]) => statuses.map((status) => [status, tone])),

@@ -43,6 +43,14 @@ const refinements = contents.refinements.map(({ view, ...rest }, place) => ({
 }));
 const refinementById = new Map(refinements.map((refinement) => [refinement.id, refinement]));
 
+const experiments = contents.experiments.map(({ view, ...rest }) => ({ ...view, ...rest }));
+for (const { kind, repeats, attempts } of experiments) {
+  for (const { session, task, arm, repeat } of attempts.filter((a) => sessionById.has(a.session))) {
+    const parts = [task, kind !== "eval" && arm, repeats > 1 && `repeat ${repeat}`];
+    sessionById.get(session).label = joined(parts, ", ").join("");
+  }
+}
+
 for (const refinement of refinements) {
   // They are in the harness's stream, but are read as part of the session that made them.
   for (const position of refinement.events) {

@@ -1,6 +1,11 @@
-// Draws the page, and follows its address: #event=123, #refinement=ID or #session=ID.
+// Draws the page, and follows its address: #event=123, #refinement=ID, #session=ID and so on.
 
-const DESTINATIONS = { event: showEvent, refinement: showRefinement, session: showSession };
+const DESTINATIONS = {
+  event: showEvent,
+  refinement: showRefinement,
+  session: showSession,
+  experiment: showExperiment,
+};
 
 function drawOverview() {
   const [first, last] = [moment(firstTime), moment(lastTime)];
@@ -62,7 +67,7 @@ function setUpTheme() {
 function setUpPrinting() {
   let closed = [];
   addEventListener("beforeprint", () => {
-    closed = refinementCards.filter((card) => !card.open);
+    closed = [...experimentCards, ...refinementCards].filter((card) => !card.open);
     for (const card of closed) card.setOpen(true);
   });
   addEventListener("afterprint", () => closed.forEach((card) => card.setOpen(false)));
@@ -88,6 +93,7 @@ function setUpAddresses() {
 drawOverview();
 // The figures measure the page, which costs least while it is still short.
 setUpFigures();
+drawExperiments();
 drawSessions();
 setUpRefinements();
 setUpTranscript();

@@ -11,7 +11,7 @@ import msgspec
 from ... import __version__
 from .shapes import Contents
 
-_STYLES = ("theme", "layout", "figures", "records", "print")
+_STYLES = ("theme", "layout", "figures", "records", "experiments", "print")
 # Joined into one module, so each can use what those before it declare.
 _SCRIPTS = (
     "dom",
@@ -26,6 +26,7 @@ _SCRIPTS = (
     "events",
     "transcript",
     "refinements",
+    "experiments",
     "search",
     "main",
 )

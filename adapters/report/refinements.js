@@ -172,6 +172,7 @@ function refinementBody(refinement) {
     ["Rolls back", joined(refinement.rolled_back.map(refinementLink), ", ")],
     ["Rolled back by", refinement.rolled_back_by && refinementLink(refinement.rolled_back_by)],
     ["Promotes", refinement.promotes && refinementLink(refinement.promotes)],
+    ["Measured", measurementsOf(refinement)],
     ["Refiner", repliesOf(refinement, "refine")],
   ]);
   const origin = [

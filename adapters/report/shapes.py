@@ -7,6 +7,7 @@ in `Contents.refinements`, not as ids.
 from typing import Any
 
 from ...core.values import Value
+from ...projections.experiments import Experiment
 from ...projections.harness_growth import Size
 from ...projections.kinship import Relation
 from ...projections.spending import Call
@@ -66,9 +67,18 @@ class Refinement(Value, frozen=True):
     impact: Impact
 
 
+class Study(Value, frozen=True):
+    """An experiment, with the words that the terminal has for it."""
+
+    view: Experiment
+    finding: str
+    remarks: list[str]
+    arm_labels: list[str]
+
+
 class Contents(Value, frozen=True):
     title: str
-    # The id of the session that it is about; None for the whole log.
+    # The id of the session or experiment that it is about; None for the whole log.
     subject: str | None
     head: str
     log_events: int
@@ -80,3 +90,4 @@ class Contents(Value, frozen=True):
     links: dict[Relation, list[tuple[int, int]]]
     calls: list[Call]
     sizes: list[Size]
+    experiments: list[Study]

@@ -73,7 +73,7 @@ function setUpTranscript() {
     return Object.assign(option, { value: session.id });
   });
   fill(byId("stream"), html("option", { value: "" }, "everything"), options);
-  byId("stream").value = contents.subject ?? "";
+  byId("stream").value = sessionById.has(contents.subject) ? contents.subject : "";
   byId("stream").addEventListener("change", () => drawTranscript());
   byId("bookkeeping").addEventListener("change", () => drawTranscript());
   drawTranscript();

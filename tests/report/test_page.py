@@ -1,6 +1,7 @@
 """The page in headless Chromium, as a reader uses it."""
 
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import refold
 from refold.core import events
 from refold.core.messages import ToolCall
 from support import tampering
+from support.quiz import conversions, converter, remember, write_tasks
 
 MARKUP = "</script><!--<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>{{7*7}}"
 BACKGROUND = "getComputedStyle(document.body).backgroundColor"
@@ -250,3 +252,28 @@ def test_a_long_log_is_drawn_a_page_at_a_time_and_searched_whole(open_report, st
     page.locator("#query").fill("needle")
     page.locator("#hits a").last.click()
     expect(current_event(page)).to_contain_text("needle")
+
+
+def test_a_trial_shows_its_finding_its_rates_and_a_way_to_each_attempt(open_report, store, work):
+    file = write_tasks(work / "tasks.jsonl", {**conversions(1)[0], "id": MARKUP})
+    size = remember(store, "size", "A crate holds 12.")
+
+    def study():
+        with refold.open_store(store.home) as own, refold.ScriptedModel(converter) as model:
+            own.run("Convert 7 crates.", model=model)
+            return own.trial(size, file, model=model)
+
+    # The browser keeps an event loop running in this thread.
+    with ThreadPoolExecutor() as pool:
+        found = pool.submit(study).result()
+    page = open_report(store, found.id, f"#refinement={size}")
+    shown = page.locator(f'[data-experiment="{found.id}"]')
+
+    expect(card(page, size)).to_contain_text("is inconclusive: +100.0 points")
+    expect(shown.locator(".arms tbody tr")).to_contain_text(
+        ["100% (21% to 100%)", "0% (0% to 79%)"]
+    )
+    expect(shown.locator(".tasks tbody th")).to_have_text(MARKUP)
+    shown.get_by_role("link", name="fail").click()
+    expect(page.locator("#event-list")).to_contain_text("That is 10 cans.")
+    assert "Convert 7" not in page.content()
