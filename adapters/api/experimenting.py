@@ -1,7 +1,8 @@
 """`evaluate`, `trial`, `bisect` and their resumption, from the options that people give."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -13,7 +14,7 @@ from ...core.events import Arm, Autonomy, ExperimentKind, Limits, Outcome, Setup
 from ...core.model_steps import check_priced
 from ...projections import experiments as findings
 from ..diagnostics import Diagnostics
-from ..experiments import planning
+from ..experiments import cluster, planning
 from ..experiments.attempts import attempt
 from ..experiments.driving import PARALLEL, Runner, drive
 from ..experiments.notebook import Notebook, find, view_of
@@ -25,9 +26,10 @@ from .running import refuse_running_loop
 from .setup import catalog_for, check_options, setup_for
 
 _MOST = 10**12
+_MAX_PARALLEL = 256
 _RANGES: dict[str, tuple[float, float]] = {
     "repeat": (1, 1_000),
-    "parallel": (1, 256),
+    "parallel": (1, _MAX_PARALLEL),
     "max_tokens": (1, _MOST),
     "max_cost": (0.0, _MOST),
     "task_max_turns": (1, _MOST),
@@ -35,7 +37,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "task_max_cost": (0.0, _MOST),
     "task_timeout": (0.001, 10**9),
 }
-_ON_RESUMING = ("parallel", "max_tokens", "max_cost", "api_key", "on_progress")
+_ON_RESUMING = ("parallel", "ray", "max_tokens", "max_cost", "api_key", "on_progress")
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,7 @@ class Prepared:
     resumed: bool = False
 
     async def run(
-        self,
-        on_change: Callable[[experiments.Experiment], None] | None = None,
-        runner: Runner | None = None,
+        self, on_change: Callable[[experiments.Experiment], None] | None = None
     ) -> findings.Experiment:
         notebook, options = self.notebook, self.options
 
@@ -59,10 +59,19 @@ class Prepared:
             if on_progress := options.get("on_progress"):
                 on_progress(notebook.id, *findings.progress(state))
 
-        parallel = options.get("parallel") or PARALLEL
         raised = _limits(options) if self.resumed else None
-        await drive(notebook, runner or self._here, parallel, changed, raised)
+        with self._runner() as (runner, room):
+            await drive(notebook, runner, options.get("parallel") or room, changed, raised)
         return view_of(notebook.home, notebook.id)
+
+    @contextmanager
+    def _runner(self) -> Iterator[tuple[Runner, int]]:
+        """With how many attempts it takes at a time by default."""
+        if (address := self.options.get("ray")) is None:
+            yield self._here, PARALLEL
+            return
+        with cluster.connected(address, self.notebook) as there:
+            yield there, min(there.cpus or PARALLEL, _MAX_PARALLEL)
 
     async def _here(self, slot: Slot, lanes: int) -> Outcome:
         setup = self.notebook.state.plan.setup
@@ -135,8 +144,8 @@ def resumption(home: Home, experiment: str, options: ExperimentOptions) -> Prepa
     for name, value in options.items():
         if value not in (None, (), []) and name not in (*_ON_RESUMING, *scripted):
             raise UsageError(
-                "a resumed experiment keeps its set-up; it takes only --parallel, --max-cost, "
-                "--max-tokens and --api-key"
+                "a resumed experiment keeps its set-up; it takes only --parallel, --ray, "
+                "--max-cost, --max-tokens and --api-key"
             )
     notebook = Notebook(home, find(home, experiment))
     _check_model(home, notebook.state.plan.setup, options, options.get("max_cost") is not None)
@@ -166,9 +175,17 @@ def _begin(
     )
     every = (_limits(options), given, *(task.limits for task in tasks.tasks.values()))
     _check_model(home, setup, options, any(limits.cost is not None for limits in every))
+    arms = arms_of()
+    setup = planning.isolated(setup, tasks, unconfined=options.get("sandbox") == "off")
+    if options.get("ray") is None:
+        planning.check_sandbox(home, setup)
     notebook = planning.begin(
-        *(home, f"x-{home.world.new_id()[:12]}", kind, tasks, arms_of()),
-        planning.isolated(home, setup, tasks, unconfined=options.get("sandbox") == "off"),
+        home,
+        f"x-{home.world.new_id()[:12]}",
+        kind,
+        tasks,
+        arms,
+        replace(setup, checkpoints=bool(options.get("checkpoints"))),
         repeats=options.get("repeat") or 1,
         learn=learn,
         task_limits=experiments.over(planning.TASK_LIMITS, given),
@@ -202,6 +219,10 @@ def _check(options: ExperimentOptions) -> None:
             isinstance(value, int | type(least)) and least <= value <= most
         ):
             raise UsageError(f"--{name.replace('_', '-')} is from {least:g} to {most:,}")
+    if (address := options.get("ray")) is not None:
+        if options.get("api_key") or not isinstance(options.get("model"), str | None):
+            raise UsageError("with --ray, each worker uses its own models.json and keys")
+        cluster.check_address(address)
 
 
 def _check_model(home: Home, setup: Setup, options: ExperimentOptions, priced: bool) -> None:

@@ -58,6 +58,8 @@ class ExperimentOptions(TypedDict, total=False):
 
     repeat: int | None
     parallel: int | None
+    ray: str | None
+    checkpoints: bool | None
     max_cost: float | None
     max_tokens: int | None
     task_max_cost: float | None

@@ -231,7 +231,10 @@ class Store:
 
     def awaiting_review(self) -> list[Refinement]:
         """What is held, and then what was applied without a person seeing it."""
-        unseen = [r for r in self._home.harness().refinements.values() if not r.reviewed]
+        # What an experiment's attempts write reaches no other session.
+        apart = {row.id for row in self._home.index.current().values() if row.attempt}
+        made = self._home.harness().refinements.values()
+        unseen = [r for r in made if not (r.reviewed or r.proposal.session in apart)]
         return [
             self._home.view(r)
             for status in ("held", "applied")

@@ -1,7 +1,9 @@
 """`eval`, `trial`, `bisect` and `experiments`."""
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
@@ -27,7 +29,7 @@ _at_option = click.option(
 )
 _NUMBERS = (
     ("--repeat", "N", int, "Attempts at each task. [default: 1]"),
-    ("--parallel", "N", int, "Attempts at a time. [default: 4]"),
+    ("--parallel", "N", int, "Attempts at a time. [default: 4, or the cluster's CPUs]"),
     ("--max-cost", "USD", float, "Cost in all."),
     ("--max-tokens", "N", int, "Tokens in all."),
     ("--task-max-cost", "USD", float, "Cost of one attempt."),
@@ -40,6 +42,15 @@ _NUMBERS = (
 def _experiment_flags(command: F) -> F:
     flags = (
         *(click.option(flag, metavar=m, type=t, help=text) for flag, m, t, text in _NUMBERS),
+        click.option(
+            "--ray", metavar="ADDRESS", help="Run on that Ray cluster: HOST:PORT, or auto."
+        ),
+        click.option(
+            "--checkpoints",
+            is_flag=True,
+            default=None,
+            help="Record each attempt's files, for fork and replay.",
+        ),
         click.option("--resume", metavar="EXPERIMENT", help="Finish one that was stopped."),
         click.option("--cwd", metavar="DIR", help="The project whose harness it uses."),
         *flags_named("model", "provider", "api_key", "thinking", "append_system_prompt", "rules"),
@@ -166,7 +177,9 @@ def _carry_out(
     go_on = f"refold {prepared.notebook.state.plan.kind} --resume {prepared.notebook.id}"
     aside.say(f"If it is stopped, go on with: {go_on}")
     try:
-        found = drive(prepared.run(ProgressBar(aside).show))
+        # Ray prints its notices, such as a worker's death, where the result is to go.
+        with redirect_stdout(sys.stderr):
+            found = drive(prepared.run(ProgressBar(aside).show))
     except asyncio.CancelledError:
         aside.say(f"To go on: {go_on}")
         raise click.Abort from None

@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,9 +43,15 @@ def read_data(path: Path, warn: Warn) -> Any:
         raise UsageError(f"{path} is not valid JSON: {where}") from None
 
 
+@cache
+def _described(shape: Any) -> inspect.Type:
+    """It takes milliseconds, and each attempt of an experiment reads the settings."""
+    return inspect.type_info(shape)
+
+
 def read_json(path: Path, shape: type[T], warn: Warn) -> T:
     data = read_data(path, warn)
-    for key, known in _unknown_keys(data, inspect.type_info(shape), ""):
+    for key, known in _unknown_keys(data, _described(shape), ""):
         close = difflib.get_close_matches(key.rpartition(".")[2], known, n=1)
         hint = f"; did you mean {close[0]}?" if close else ""
         warn(f"{path}: unknown key {key} is ignored{hint}")

@@ -29,7 +29,6 @@ from ...core.tasks import Task
 from ...core.text import head_and_tail
 from ...projections.views import RunResult
 from ..api import running
-from ..api.home import Folder, Home
 from ..api.options import RunOptions
 from ..api.pinning import Pinned
 from .judges import JUDGES, Case
@@ -45,23 +44,12 @@ _REFINE = (
 )
 
 
-def run_attempt(
-    home: Folder, experiment: str, task: str, repeat: int, arm: str = "eval", lanes: int = 1
-) -> Outcome:
+async def attempt(notebook: Notebook, slot: Slot, lanes: int, access: RunOptions) -> Outcome:
     """For any process that has the store. Called again, it does only what is still undone.
 
-    `lanes` is how many attempts share the experiment's budget at a time.
+    `lanes` attempts share the experiment's budget at a time. `access` has what the log can't
+    hold: a key, or a scripted model.
     """
-    opened = Home(Path(home), lambda _: None)
-    try:
-        notebook = Notebook(opened, experiment)
-        return asyncio.run(attempt(notebook, Slot(arm, task, repeat), lanes, {}))
-    finally:
-        opened.close()
-
-
-async def attempt(notebook: Notebook, slot: Slot, lanes: int, access: RunOptions) -> Outcome:
-    """`access` has what the log can't hold: a key, or a scripted model."""
     give_up_open(notebook, lambda started: started.slot == slot)
     task, id_ = notebook.tasks[slot.task], notebook.home.world.new_id()[:16]
     own = experiments.over(notebook.state.plan.task_limits, task.limits)

@@ -3,9 +3,10 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 
 from ...core import experiments
-from ...core.errors import RefoldError, StorageError
+from ...core.errors import RefoldError, SessionBusyError, StorageError
 from ...core.events import ExperimentFinished, ExperimentResumed, Limits, Outcome, Slot
 from ...core.experiments import Experiment
 from ...core.text import counted, one_line
@@ -28,7 +29,14 @@ async def drive(
     raised: Limits | None = None,
 ) -> None:
     """`raised` is given to resume: the limits that change. Cancelling it stops it, resumably."""
-    with notebook.home.locks.hold(notebook.id):
+    with ExitStack() as held:
+        try:
+            held.enter_context(notebook.home.locks.hold(notebook.id))
+        except SessionBusyError:
+            raise SessionBusyError(
+                f"experiment {notebook.id} is already running; "
+                f"`refold experiments {notebook.id}` shows how far it is"
+            ) from None
         state = notebook.state
         if state.ending and state.ending.status == "done":
             return

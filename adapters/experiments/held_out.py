@@ -34,7 +34,8 @@ class HeldOut:
             "model": setup.model if isinstance(model, str | None) else model,
             "api_key": options.get("api_key"),
         }
-        self._setup = planning.isolated(home, setup, self._tasks, unconfined=trial.unconfined)
+        self._setup = planning.isolated(setup, self._tasks, unconfined=trial.unconfined)
+        planning.check_sandbox(home, self._setup)
         hidden = sorted(encodable(str(path)) for path in self._tasks.sources)
         mode = self._setup.sandbox.mode
         # That of the session itself, whose cells must not read the tasks either.

@@ -74,21 +74,25 @@ def _arm(name: str, pin: Pinned, refinement: str | None = None) -> Arm:
     return Arm(name, pin.harness_pin, pin.without, pin.trying, pin.inherits, refinement)
 
 
-def isolated(home: Home, setup: Setup, tasks: TaskSet, *, unconfined: bool) -> Setup:
-    """`setup` as attempts have it. Refuses where they would have no sandbox, unasked."""
+def isolated(setup: Setup, tasks: TaskSet, *, unconfined: bool) -> Setup:
+    """`setup` as attempts have it."""
     hidden = tuple(sorted({encodable(str(path)) for path in _telling_places(tasks)}))
     sandbox = replace(setup.sandbox, mode="off" if unconfined else "on", hide=hidden, apart=True)
     # A fallback would put another model's scores under this one's name.
     setup = replace(setup, name=None, sandbox=sandbox, fallbacks=(), trial=None)
     # The task has the files that it starts from, and the workspace ends with the attempt.
-    setup = replace(setup, checkpoints=False)
+    return replace(setup, checkpoints=False)
+
+
+def check_sandbox(home: Home, setup: Setup) -> None:
+    """Refuses where attempts would have no sandbox, unasked."""
     home.log.create(home.world)
     try:
         with (
             workspace_for(home, home.world.new_id()[:16]) as workspace,
             fresh_enclosure(home, setup, workspace),
         ):
-            return setup
+            return
     except UsageError as error:
         if not (problem := str(error).partition("needs the sandbox, but ")[2]):
             raise

@@ -13,7 +13,7 @@ from ...core.values import sha256
 # Under the user's home.
 _CREDENTIALS = (
     *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".config/git/credentials", ".pgpass"),
-    *(".aws", ".azure", ".config/gcloud", ".oci", ".kube", ".docker", ".terraform.d"),
+    *(".aws", ".azure", ".config/gcloud", ".oci", ".kube", ".docker", ".terraform.d", ".ray"),
     *(".config/gh", ".config/hub", ".config/glab-cli", ".config/op", ".config/rclone"),
     *(".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
     *(".password-store", ".vault-token", ".local/share/keyrings", ".cache/huggingface/token"),

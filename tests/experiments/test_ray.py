@@ -1,0 +1,76 @@
+import os
+import shutil
+import signal
+import sys
+
+import pytest
+
+import refold
+from support.postgres import free_port, running_server
+from support.quiz import converter, crates_in, remember
+from support.ray_cluster import ON_LOOPBACK, need_ray, running_cluster
+from support.scripts import data
+
+
+def test_a_task_whose_worker_dies_is_run_again_and_counted_once(
+    home, script, tasks, cli, tmp_path, monkeypatch
+):
+    need_ray()
+    for name, value in ON_LOOPBACK.items():
+        monkeypatch.setenv(name, value)
+    killed, workers = [], set()
+
+    def reply(request):
+        with refold.open_store(home) as store:
+            running = {s.task: s.pid for s in store.sessions() if s.pid}
+        workers.update(running.values())
+        if crates_in(request) == 2 and not killed:
+            killed.append(running["Convert 2 crates."])
+            os.kill(killed[0], signal.SIGKILL)
+        return converter(request)
+
+    script(reply)
+    with running_server() as server:
+        server.serve(home)
+        elsewhere = shutil.copytree(home, tmp_path / "elsewhere")
+        with running_cluster(elsewhere) as address, refold.open_store(home) as store:
+            remember(store, "size", "A crate holds 12.")
+
+            found = cli.json("eval", tasks(4), "--ray", address)
+
+            assert [(a["task"], a["score"]) for a in found["attempts"]] == [
+                (f"t{n}", 1.0) for n in (1, 2, 3, 4)
+            ]
+            tries = data(store, "attempt.finished")
+            assert [t["outcome"] for t in tries if t["slot"]["task"] == "t2"] == [
+                "interrupted",
+                "scored",
+            ]
+            assert (len(tries), found["scored"]) == (5, 4)
+            assert len(workers) > 1
+            assert store.verify().ok
+
+            (elsewhere / "settings.json").unlink()
+            strayed = cli("eval", tasks(1), "--ray", address, status=1)
+            assert f"{elsewhere} has another store" in strayed.err
+
+
+def test_a_wrong_address_is_refused_before_anything_is_recorded(store, script, tasks):
+    need_ray()
+    script(converter)
+    refusals = {
+        f"127.0.0.1:{free_port()}": "nothing answers",
+        **dict.fromkeys(("local", "", "ray://127.0.0.1:1", "127.0.0.1:port"), "HOST:PORT, or auto"),
+    }
+
+    for address, why in refusals.items():
+        with pytest.raises(refold.UsageError, match=why):
+            store.evaluate(tasks(1), ray=address)
+    assert store.experiments() == []
+
+
+def test_without_the_extra_it_says_how_to_install_it(store, tasks, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+
+    with pytest.raises(refold.UsageError, match=r"pip install 'refold\[ray\]'"):
+        store.evaluate(tasks(1), ray="auto")
