@@ -47,6 +47,7 @@ _COMMANDS = {
     "trial": "experiments.trial",
     "bisect": "experiments.bisect",
     "experiments": "experiments.experiments",
+    "tasks": "tasks.tasks",
     "export": "exchange.export",
     "import": "exchange.import_",
     "verify": "checking.verify",

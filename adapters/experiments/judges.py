@@ -10,9 +10,10 @@ from ...core.errors import RefoldError
 from ...core.events import Setup
 from ...core.streams import session_stream
 from ...core.tasks import Task, score_of
-from ...core.text import head_and_tail
+from ...core.text import head_and_tail, one_line
 from ..api.home import Home
 from ..api.setup import catalog_for
+from ..benchmarks.scoring import RULES
 from ..kernel.gates import run_gate
 from .workspaces import fresh_enclosure, put_files
 
@@ -50,6 +51,17 @@ class _ByAnswer:
 
 
 @dataclass(frozen=True)
+class _ByBenchmark:
+    case: Case
+
+    async def mark(self, session: str, reply: str) -> Mark:
+        score, read = RULES[self.case.task.kind](self.case.task, reply)
+        if read is None:
+            return Mark(score, "no answer in the benchmark's form")
+        return Mark(score, f"read as {one_line(read, 100)!r}")
+
+
+@dataclass(frozen=True)
 class _ByCommand:
     case: Case
 
@@ -74,4 +86,8 @@ class _ByCommand:
         return Mark(float(scores[-1]), output)
 
 
-JUDGES: dict[str, Callable[[Case], Judge]] = {"answer": _ByAnswer, "check": _ByCommand}
+JUDGES: dict[str, Callable[[Case], Judge]] = {
+    "answer": _ByAnswer,
+    "check": _ByCommand,
+    **dict.fromkeys(RULES, _ByBenchmark),
+}

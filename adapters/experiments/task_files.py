@@ -17,6 +17,7 @@ from ...core.events import Limits
 from ...core.tasks import MATCHES, NUMBER, Task, TaskFile
 from ...core.text import encodable, one_line
 from ...core.values import Value, map_strings, sha256
+from ..benchmarks.long_context import longbench_task, oolong_task
 from ..config.text_files import Warn, read_text
 
 MAX_BYTES = 500_000_000
@@ -79,10 +80,14 @@ class TaskSet:
 
 # Makes a task of one JSON object, given the id that it has by default. Raises ValueError.
 Shape = Callable[[dict[str, Any], str, TaskSet], Task]
+# A benchmark's rows are known by a key that no other row has.
+_SHAPES: dict[str, Shape] = {"context_window_text": oolong_task, "choice_A": longbench_task}
 
 
-def read_tasks(file: str | os.PathLike[str], warn: Warn, shape: Shape | None = None) -> TaskSet:
+def read_tasks(file: str | os.PathLike[str], warn: Warn) -> TaskSet:
     path = Path(os.path.expanduser(file))
+    if path.suffix.lower() in (".parquet", ".arrow"):
+        raise UsageError(f"{path} is not JSON; save its rows as JSON Lines, as with `to_json`")
     text = read_text(path, MAX_BYTES, warn)
     found = TaskSet(path.absolute(), warn, sources={path.resolve()})
     for line, row in _rows(text, path):
@@ -91,7 +96,9 @@ def read_tasks(file: str | os.PathLike[str], warn: Warn, shape: Shape | None = N
                 raise ValueError('a task is an object, such as {"prompt": "2+2?", "answer": 4}')
             if len(found.tasks) == MAX_TASKS:
                 raise ValueError(f"a file holds at most {MAX_TASKS:,} tasks; split it")
-            task = (shape or _task)(map_strings(row, encodable), str(len(found.tasks) + 1), found)
+            shape = next((shape for key, shape in _SHAPES.items() if key in row), _task)
+            task = shape(map_strings(row, encodable), str(len(found.tasks) + 1), found)
+            _check_sizes(task)
             if task.id in found.tasks:
                 raise ValueError(f"the id {task.id!r} is taken by an earlier task")
         except (ValueError, UsageError, RecursionError) as error:
@@ -140,13 +147,16 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def _check_sizes(task: Task) -> None:
+    if not (0 < len(task.id) <= _MAX_ID and task.id.isprintable()):
+        raise ValueError(f"an id is 1 to {_MAX_ID} printable characters")
+    if not task.prompt.strip() or len(task.prompt) > MAX_PROMPT:
+        raise ValueError(f'a prompt is 1 to {MAX_PROMPT:,} characters; "context" takes long text')
+
+
 def _task(row: dict[str, Any], default_id: str, found: TaskSet) -> Task:
     line = _line(row)
     id_ = default_id if line.id is None else str(line.id).strip()
-    if not (0 < len(id_) <= _MAX_ID and id_.isprintable()):
-        raise ValueError(f"an id is 1 to {_MAX_ID} printable characters")
-    if not line.prompt.strip() or len(line.prompt) > MAX_PROMPT:
-        raise ValueError(f'a prompt is 1 to {MAX_PROMPT:,} characters; "context" takes long text')
     answers, match = _answers(line)
     if bool(answers) == bool(line.check.strip()):
         raise ValueError('give either an "answer" or a "check", which is a shell command')

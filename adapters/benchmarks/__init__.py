@@ -1,0 +1,1 @@
+"""The benchmarks that the field uses, as tasks of an experiment."""

@@ -1,0 +1,85 @@
+"""`tasks aggregation` and `tasks arc`."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ...core.errors import UsageError
+from ...core.text import counted, one_line
+from .common import examples, json_option, report
+
+_AGGREGATION = "refold tasks aggregation --length 2M --count 20 --seed 1 -o long/tasks.jsonl"
+_MIN_LENGTH = 1_000
+# With their escapes and prompts, so many characters stay within what `eval` reads.
+_MAX_CHARACTERS = 400_000_000
+_UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
+
+_output_option = click.option(
+    "-o", "--output", required=True, metavar="FILE", help="The file to write. It must be new."
+)
+
+
+@click.group(epilog=examples(_AGGREGATION))
+def tasks() -> None:
+    """Write a benchmark's tasks to a file, for `eval`.
+
+    Files of OOLONG and LongBench v2 need no such step: `eval` reads them as they are.
+    """
+
+
+@tasks.command(epilog=examples(_AGGREGATION))
+@click.option(
+    "--length", required=True, metavar="N", help="Characters in each text: 5000, 128k, 2M."
+)
+@click.option(
+    "--count", type=click.IntRange(1, 10_000), default=10, metavar="N", help="[default: 10]"
+)
+@click.option("--seed", type=click.IntRange(0, 2**64), default=0, metavar="N", help="[default: 0]")
+@_output_option
+@json_option
+def aggregation(length: str, count: int, seed: int, output: str, as_json: bool) -> None:
+    """Generate questions that depend on all of a long text.
+
+    The same length and seed always give the same tasks.
+    """
+    from ..benchmarks.aggregation import generate
+
+    characters = _characters(length)
+    if characters * count > _MAX_CHARACTERS:
+        raise UsageError(
+            f"a file holds {_MAX_CHARACTERS:,} characters of text; lower --count or --length, "
+            "and write more files with other seeds"
+        )
+    _write(output, generate(count, characters, seed), as_json)
+
+
+def _characters(length: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d{1,6})?)([km]?)", length.strip().lower())
+    if not found or (characters := round(float(found[1]) * _UNITS[found[2]])) < _MIN_LENGTH:
+        shown = one_line(length, 30)
+        raise UsageError(
+            f"--length is {_MIN_LENGTH} or more, as in 5000, 128k or 2M; not {shown!r}"
+        )
+    return characters
+
+
+def _write(output: str, rows: Iterable[dict[str, Any]], as_json: bool) -> None:
+    import msgspec
+
+    from ..store.files import write_atomically
+
+    path = Path(os.path.expanduser(output))
+    if os.path.lexists(path):
+        raise UsageError(f"{path} exists; name a new file")
+    data = msgspec.json.Encoder().encode_lines(rows)
+    try:
+        write_atomically(path, data, durable=True)
+    except OSError as error:
+        raise UsageError(f"can't write {path}: {error.strerror or error}") from None
+    count = data.count(b"\n")
+    written = {"path": str(path.absolute()), "tasks": count, "bytes": len(data)}
+    report(as_json, written, [[f"Wrote {counted(count, 'task')} to {path}"]])
