@@ -11,7 +11,7 @@ from .calls import AbandonAttempts, Call, SettleAttempt
 from .compaction import MAX_OVERFLOWS
 from .conversation import Conversation, tokens_in
 from .errors import UsageError
-from .events import Autonomy, ModelRequested, ModelSwitched, NoticeGiven
+from .events import Autonomy, ModelRequested, ModelSwitched, NoticeGiven, PromptRendered
 from .messages import Failure, Reply, Usage, calls_of
 from .ports import Model
 from .values import sha256
@@ -54,6 +54,9 @@ class ModelSteps:
     @property
     def guard(self) -> Model:
         return self._models.guard() or self.own
+
+    def for_prompt(self, prompt: PromptRendered) -> Model:
+        return self._chosen_for(Call(prompt)) or self.own
 
     def named(self, wanted: str) -> str:
         """The full name of a model that a cell asks for, if the tree can call it."""

@@ -26,7 +26,7 @@ def message(sent: MessageSent) -> str:
         return f"{notice(told)}\n{_quoted(sent.text)}"
     if sent.relation == "user":
         return sent.text
-    name = f"{sent.sender_name!r}"
+    name = repr(sent.sender_name).replace("<", "&lt;").replace(">", "&gt;")
     if sent.ending == "failed":
         return notice(f"Your subagent {name} failed: {_quoted(sent.text)}")
     text = sent.text

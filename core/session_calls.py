@@ -24,6 +24,7 @@ from .messages import Failure, calls_of, text_of
 from .ports import Log
 from .records import Record
 from .text import one_line
+from .unclaimed import ASK, Unclaimed
 from .values import Value
 
 if TYPE_CHECKING:
@@ -94,6 +95,8 @@ class SessionCalls:
         self._agent = agent
         self._bench = agent.bench
         self._transcript = Transcript(agent.bench.writer.log, agent.bench.session.stream)
+        # With the start of the run that they were looked up for.
+        self._unclaimed: tuple[str, Unclaimed] | None = None
 
     def methods(self) -> dict[str, Method]:
         return methods_of(
@@ -107,7 +110,7 @@ class SessionCalls:
                 "goal.get": lambda _: self._goal(),
                 "goal.complete": lambda _: self._change_goal("complete", ""),
                 "goal.pause": self._pause_goal,
-                "model.ask": self._ask,
+                ASK: self._ask,
                 "model.find": self._find_models,
             },
         )
@@ -187,6 +190,8 @@ class SessionCalls:
         rendered = PromptRendered(
             "ask", asked.system or "", asked.prompt, model=model, max_tokens=asked.max_tokens
         )
+        if (paid := self._paid_answer(rendered)) is not None:
+            return Answer(paid)
         bench.stage(rendered, cause=bench.state.kernel.cell_event)
         prompt = bench.session.last_event
         with agent.kernel.clock_stopped():
@@ -202,6 +207,14 @@ class SessionCalls:
         if outcome.stop == "length" and asked.max_tokens is None:
             raise UsageError("the answer was cut off at the output limit; ask for less at once")
         return Answer(text_of(outcome.parts))
+
+    def _paid_answer(self, prompt: PromptRendered) -> str | None:
+        bench, run = self._bench, self._bench.state.run.started_at
+        if self._unclaimed is None or self._unclaimed[0] != run:
+            bench.commit()
+            self._unclaimed = (run, Unclaimed(bench.writer.log, bench.session.stream))
+        author = self._agent.models.for_prompt(prompt).choice.author
+        return self._unclaimed[1].take(bench.writer.secrets.recordable(prompt), author)
 
     def _find_models(self, asked: _Arguments) -> Answer:
         usable, query = self._agent.tree.ports.models.usable(), asked.query.casefold()

@@ -1,7 +1,5 @@
 """What a child is born with, what it inherits later, and what its parent hears of its end."""
 
-import re
-
 from msgspec.structs import replace
 
 from .errors import UsageError
@@ -18,7 +16,7 @@ from .session import Session
 from .workbench import Workbench
 
 MAX_CHILDREN = 1_000
-_NAME = re.compile(r"\w[\w .:/+-]{0,99}")
+_MAX_NAME = 300
 
 
 def name_for(parent: Session, wanted: str | None) -> str:
@@ -32,8 +30,9 @@ def name_for(parent: Session, wanted: str | None) -> str:
     if wanted is None:
         numbered = (f"agent-{len(parent.family.spawned) + n}" for n in range(1, len(taken) + 2))
         return next(name for name in numbered if name not in taken)
-    if not _NAME.fullmatch(wanted):
-        raise UsageError("a name is up to 100 letters, digits, spaces and the signs _ . : / + -")
+    # It is often a file's path.
+    if not (wanted.strip() and wanted.isprintable() and len(wanted) <= _MAX_NAME):
+        raise UsageError(f"a name is 1 to {_MAX_NAME} printable characters")
     if wanted in taken:
         raise UsageError(f"you have a subagent named {wanted!r}; rlm.list_subagents() gives it")
     return wanted

@@ -143,6 +143,12 @@ class TreeCalls:
         return [parent] if parent else []
 
     def _find(self, role: Role, name: str | None) -> "Agent":
+        # The role is "parent" unless one is given, and a message must not go astray for that.
+        others: tuple[Role, ...] = ("child", "sibling")
+        astray = role == "parent" and name not in (None, *map(_name_of, self._kin("parent")))
+        for other in others if astray else ():
+            if any(name in (agent.state.id, _name_of(agent)) for agent in self._kin(other)):
+                raise UsageError(f'{name!r} is your {other}; pass receiver_role="{other}"')
         return _named(self._kin(role), None if role == "parent" else name, role)
 
     def _listed(self, *roles: Role) -> Answer:

@@ -83,7 +83,7 @@ def run(
 
         stream_json(opened, prompt, resume, options, drive, tell)
         return
-    progress = Progress(aside)
+    progress = Progress(aside, known=opened._home.index.current().values() if resume else ())
     running = opened.arun(
         prompt, resume=resume, on_event=progress.event, on_delta=progress.delta, **options
     )

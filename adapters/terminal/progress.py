@@ -1,10 +1,12 @@
 """What an agent is doing, on standard error, as it happens."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ...core.harness import short_id
 from ...core.streams import session_of
 from ...core.text import counted, one_line
+from ...projections.sessions import SessionRow
 from ...projections.views import Event
 from .events import dollars, gist, reply_text, restore_gist
 from .screen import Aside, Span, status
@@ -14,12 +16,15 @@ _OUTPUT_LINES = 8
 
 
 class Progress:
-    def __init__(self, screen: Aside, stream: str = "") -> None:
-        """Without a `stream`, it follows that of the first run that starts."""
+    def __init__(self, screen: Aside, stream: str = "", known: Iterable[SessionRow] = ()) -> None:
+        """Without a `stream`, it follows that of the first run that starts.
+
+        `known` names the children that earlier runs started.
+        """
         self.session: str | None = stream.rpartition("/")[2][:8] or None
         self._screen = screen
         self._stream = stream
-        self._names: dict[str, str] = {}
+        self._names = {row.id: row.setup.name for row in known if row.setup.name}
         self._streamed = ""
         self._model = ""
         self._summaries: dict[str, str] = {}

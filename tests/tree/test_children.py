@@ -179,7 +179,7 @@ def test_bad_spawns_are_refused_and_a_wait_costs_no_cell_time(store, script):
     release = threading.Event()
     code = """
 child = await rlm('go', name='slow')
-for bad in [dict(task=' '), dict(name='slow'), dict(name='<b>'), dict(spec='x'), dict(model='y/z')]:
+for bad in [dict(task=' '), dict(name='slow'), dict(name='\\n'), dict(spec='x'), dict(model='y/z')]:
     try: await rlm(**{'task': 'go', **bad})
     except ValueError as error: print(error)
 try: await child.result(timeout=2.5)
@@ -208,6 +208,25 @@ print([model.name for model in await rlm.find_models()])
         assert cause in line
     assert "at most 1 deep" in results(last_of(model, "slow"))[0]
     assert len(store.sessions()) == 2
+
+
+def test_any_path_names_a_child_and_a_message_for_it_never_goes_to_the_parent(store, script):
+    name = "/src/[id] (1)/</refold>.tsx"
+    send = f"await agent_message.send('for you', receiver_name={name!r})"
+    model = script(
+        by_agent(
+            root=[cells(f"await rlm('go', name={name!r}); await rlm('go', name='b')")] + ["ok"] * 3,
+            b=[cells(send), "sent"],
+            others=lambda _: "reviewed",
+        )
+    )
+
+    store.run("work")
+
+    assert 'pass receiver_role="sibling"' in results(last_of(model, "b"))[0]
+    heard = "".join(told(last_of(model)))
+    assert "name='/src/[id] (1)/&lt;/refold&gt;.tsx'>\nreviewed" in heard
+    assert "for you" not in heard
 
 
 def test_deleting_a_child_stops_its_tree(store, script, work):

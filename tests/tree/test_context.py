@@ -1,4 +1,5 @@
 import codecs
+import itertools
 
 import pytest
 
@@ -164,4 +165,17 @@ def test_map_keeps_its_order_and_one_failure_loses_no_other_answer(store, script
     asks = [request.json for request in model.requests if request.purpose == "ask"]
     assert len(asks) == 102
     assert all(len(body["messages"]) == 1 and "tools" not in body for body in asks)
+    assert_sound(store)
+
+
+def test_a_map_that_a_limit_stopped_pays_for_no_answer_twice(store, script):
+    mapping = "sorted(map(int, await rlm.map(['same', 'other'] * 6)))"
+    numbers = itertools.count()
+    script(*[cells(mapping)] * 4, "done", ask=lambda _: str(next(numbers)))
+
+    session = store.run("work", autonomous_max_turns=5).session
+    assert store.run(resume=session, autonomous_max_turns=10).status == "budget"
+    assert store.run(resume=session, autonomous_max_turns=99).answer == "done"
+
+    assert outputs(store)[2:] == [str(list(range(12))), str(list(range(12, 24)))]
     assert_sound(store)

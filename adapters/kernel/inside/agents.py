@@ -111,7 +111,8 @@ class Rlm:
     async def map(self, prompts: Iterable[str], **options: Any) -> list[str | Exception]:
         """`ask` for each prompt, many at once, with the answers in the order of the prompts.
 
-        Where a call failed, the list holds its exception.
+        Where a call failed, the list holds its exception. If the run was stopped meanwhile, call
+        it again with the same prompts: the answers that had come cost nothing more.
         """
         if isinstance(prompts, str):
             raise TypeError("map takes a list of prompts; for one, use rlm.ask")
