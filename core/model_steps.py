@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Kept for the reply even where the input seems to fill the window: the provider knows better.
 _LEAST_OUTPUT = 1_024
+# What a provider wraps a request in, which outweighs a very short prompt.
+_FRAMING = 16
 
 
 def check_priced(model: Model, autonomy: Autonomy) -> None:
@@ -123,7 +125,7 @@ class ModelSteps:
         return self._models.guard() if call.purpose == "guard" else None
 
     def _need(self, model: Model, call: Call, talk: Conversation) -> Need:
-        choice, tokens = model.choice, talk.tokens
+        choice, tokens = model.choice, talk.tokens + _FRAMING
         output = min(choice.max_tokens, max(_LEAST_OUTPUT, choice.context_window - tokens))
         output = min(output, (call.prompt and call.prompt.max_tokens) or output)
         if self._tree.autonomy.limits.cost is None:

@@ -74,9 +74,11 @@ def gist(event: Event) -> str:
         case "gate.started" | "gate.finished", {"command": command}:
             return f"`{command}` {data.get('status', '')}"
         case "autonomy.set", {"autonomy": {"limits": dict(limits)}}:
-            return ", ".join(
-                f"{name} {most:,}" for name, most in limits.items() if most is not None
-            )
+            shown = {name: most for name, most in limits.items() if name != "before_goal"}
+            return ", ".join(f"{name} {most:,}" for name, most in shown.items() if most is not None)
+        case "goal.changed", {"status": status, "text": text}:
+            why = f", as {data['reason']}" if data.get("reason") else ""
+            return f"{status}{why}: {text}"
         case "worker.started", {"pid": pid}:
             return f"process {pid}"
         case "source.read", {"line": line, "entry": entry}:

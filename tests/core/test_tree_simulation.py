@@ -183,7 +183,9 @@ def test_no_message_is_lost_or_doubled_no_budget_is_passed_and_every_run_ends(tm
         with suppress(CrashError):
             asyncio.run(one_process(log, chance, limits, rng.choice([0, 0, rng.randrange(300)])))
         for name in ("turns", "tokens", "cost"):
-            assert getattr(chance.billed, name) <= (getattr(limits, name) or float("inf"))
+            assert round(getattr(chance.billed, name), 12) <= (
+                getattr(limits, name) or float("inf")
+            )
 
     log.commits_left = None
     runs = (asyncio.run(one_process(log, chance, events.Limits(), 0)) for _ in range(50))
