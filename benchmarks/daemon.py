@@ -19,6 +19,7 @@ import refold
 from refold.adapters.daemon import control
 
 KILLS = 5
+IDLE_SECONDS = 10
 
 
 def main(count: int) -> None:
@@ -54,12 +55,19 @@ def main(count: int) -> None:
                 store.start("Go", cwd=work)
             for _ in range(count):
                 asked.acquire()
-            print(
-                f"{count} sessions started and at their request: {time.monotonic() - began:.1f} s"
-            )
+            print(f"{count} sessions at their first request: {time.monotonic() - began:.1f} s")
             workers = [psutil.Process(one.pid) for one in store.sessions() if one.pid]
             private = statistics.median(one.memory_full_info().uss for one in workers)
             print(f"a worker's private memory, without its kernel: {private / 1e6:.0f} MB")
+
+            control.shut_down(store._home)
+            daemon = psutil.Process(control.status(store._home, start=True).pid)
+            time.sleep(1)
+            before = sum(daemon.cpu_times()[:2])
+            time.sleep(IDLE_SECONDS)
+            share = (sum(daemon.cpu_times()[:2]) - before) / IDLE_SECONDS
+            size, below = daemon.memory_info().rss / 1e6, len(daemon.children(recursive=True))
+            print(f"all unloaded: {1 + below} process, {size:.0f} MB, {share:.1%} of a core")
         finally:
             free.set()
             control.shut_down(store._home)

@@ -5,10 +5,11 @@ take wakes its agent only once, so a run that can't succeed is not repeated.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from . import schedules, stopping
 from .agent import Agent
-from .duty import Desk, Timer
+from .duty import Desk, Duty, Timer
 from .events import MessageSent, ScheduleCancelled, StopRequested, tags_of
 from .records import Record
 from .slash import GoOn
@@ -17,7 +18,9 @@ from .tree import Tree
 
 
 class Waker:
-    def __init__(self) -> None:
+    def __init__(self, *, for_kin: bool = True) -> None:
+        # Whether the root is woken for the mail of its kin, too.
+        self._for_kin = for_kin
         # For each session, the position of the last message that it was woken for in vain.
         self._tried = defaultdict[str, int](int)
         self._crashed: list[str] = []
@@ -55,13 +58,29 @@ class Waker:
     def _news(self, agent: Agent) -> list[Record]:
         """A child is woken for people and schedules. Its kin's mail waits for its parent's run."""
         top = agent.tree.top
-        if not (letters := [r for r in agent.mail() if agent is top or _is_from_outside(r)]):
+        for_all = agent is top and self._for_kin
+        if not (letters := [r for r in agent.mail() if for_all or _is_from_outside(r)]):
             return []
         after = max(self._tried[agent.state.id], _last_stop(agent), _last_stop(top))
         return [letter for letter in letters if letter.position > after]
 
 
-def tick_or_merge(desk: Desk, tree: Tree, timer: Timer) -> None:
+def is_spent(tree: Tree) -> bool:
+    return tree.top.state.run.task_status == "budget"
+
+
+def tick(desk: Desk, tree: Tree, due: Callable[[Duty], list[Timer]]) -> None:
+    if is_spent(tree) or not due(desk.journal.state):
+        return
+
+    def stage(duty: Duty) -> None:
+        for timer in due(duty):
+            _tick_or_merge(desk, tree, timer)
+
+    desk.transact(stage)
+
+
+def _tick_or_merge(desk: Desk, tree: Tree, timer: Timer) -> None:
     """While its last message still waits, that one stands for this tick too."""
     agent = tree.agents.get(timer.added.session)
     if agent is None or tree.is_deleted(agent):

@@ -23,6 +23,10 @@ _COMMANDS = {
     "refine": ("Keep this session's lessons in the harness", "[--global] [FOCUS] | rollback ID"),
     "compact": ("Replace the start of the conversation with a summary", "[WHAT TO KEEP]"),
     "goal": ("Work until an objective is met", "OBJECTIVE | status | pause | resume | clear"),
+    "heartbeat": ("Send a prompt again and again", "every 10m TEXT | status | off"),
+    "autonomous": ("Work unattended, within limits", "[--gate CMD] [--max-cost USD] | off"),
+    "model": ("Go on with another model", "PROVIDER/ID"),
+    "name": ("Name the session", "NAME"),
 }
 
 

@@ -1,11 +1,13 @@
 """One session that an editor has open. Its tree, and so its kernel, lasts between prompts."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Literal
 
-from ...core import slash, stopping
+from ...core import orders, slash, stopping, waking
+from ...core.duty import Desk
 from ...core.errors import RefoldError, UsageError
 from ...core.events import RefineRequested
 from ...core.lineage import history
@@ -22,11 +24,14 @@ from ..api.opening import Opening
 from ..api.options import RunOptions
 from ..api.store import Store
 from ..config.settings import McpServer
+from ..daemon import timing
 from ..daemon.handover import take_over
 from ..terminal.refinements import refinement_lines
 
 Stop = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
 Send = Callable[[str, Update], None]
+
+_LOOK_SECONDS = 0.25
 
 
 class Conversation:
@@ -43,6 +48,9 @@ class Conversation:
         self._updates = EditorUpdates()
         self._turn: asyncio.Task[Stop] | None = None
         self._refinements: list[str] = []
+        # Between prompts: the task that looks for ticks and messages, and the run that they woke.
+        self._attending: asyncio.Task[None] | None = None
+        self._woken: asyncio.Task[None] | None = None
 
     async def open(self, resume: str | None) -> None:
         """Loading one sends its history."""
@@ -51,6 +59,8 @@ class Conversation:
         if resume:
             for record in history(self._home.log, tree.top.bench.session.stream):
                 self._show(self._updates.event(record, replayed=True))
+        if tree.top.state.start.parent is None:
+            self._attending = asyncio.create_task(self._attend())
 
     async def prompt(self, text: str) -> Stop:
         if self._turn and not self._turn.done():
@@ -58,20 +68,65 @@ class Conversation:
         turn = self._turn = asyncio.create_task(self._answer(text))
         try:
             await asyncio.wait([turn])
-        finally:
+        except asyncio.CancelledError:
             self.cancel()
+            raise
         return "cancelled" if turn.cancelled() else turn.result()
 
     def cancel(self) -> None:
         # A second cancellation would cut the winding down short.
-        if self._turn and not self._turn.cancelling():
-            self._turn.cancel()
+        for task in (self._turn, self._woken):
+            if task and not task.cancelling():
+                task.cancel()
 
     async def close(self) -> None:
         self.cancel()
-        if self._turn:
-            await asyncio.wait([self._turn])
+        if self._attending:
+            self._attending.cancel()
+        if tasks := [task for task in (self._turn, self._woken, self._attending) if task]:
+            await asyncio.wait(tasks)
         await self._stack.aclose()
+
+    async def _attend(self) -> None:
+        """No worker can have the session while the editor does, so this does a worker's waking."""
+        home, waker, looked_to = self._home, waking.Waker(for_kin=False), 0
+        desk = Desk(home.writer(), self._session)
+        try:
+            while True:
+                await asyncio.sleep(_LOOK_SECONDS)
+                if (tree := self._tree) is None or (self._turn and not self._turn.done()):
+                    continue
+                desk.current()
+                waking.tick(desk, tree, partial(timing.due, now=home.world.now()))
+                if looked_to != (looked_to := home.log.last_position()):
+                    waker.settle_stops(tree)
+                    if waker.due(tree):
+                        self._woken = asyncio.create_task(self._wake(waker, tree))
+                        await asyncio.wait([self._woken])
+        except RefoldError as error:
+            self._show(self._updates.note(fenced(f"Ticks and messages now wait: {error}")))
+
+    async def _wake(self, waker: waking.Waker, tree: Tree) -> None:
+        try:
+            async with self._running():
+                await waker.run(tree)
+            error = tree.top.state.run.error
+        except RefoldError as fault:
+            error = str(fault)
+        if error:
+            self._show(self._updates.note(fenced(error)))
+
+    @asynccontextmanager
+    async def _running(self) -> AsyncIterator[None]:
+        began_at = self._home.log.last_position()
+        try:
+            yield
+        except Exception:
+            # After a fault such as a full disk, the next prompt recovers from the log.
+            self._tree = None
+            await self._stack.aclose()
+            raise
+        trail_cache.keep_up(self._home.log, began_at)
 
     async def _open(self, resume: str | None) -> Tree:
         row = self._store._understand("Go on.", resume, None)[1]
@@ -92,6 +147,8 @@ class Conversation:
         order, row = self._store._understand(text, self._session, None)
         assert order is not None
         assert row is not None
+        if self._woken and not isinstance(order, Undo | Heartbeat):
+            await asyncio.wait([self._woken])
         self._updates.new_prompt()
         if isinstance(order, Undo | Heartbeat):
             result = self._store._at_once(order, row)
@@ -119,17 +176,11 @@ class Conversation:
         state = tree.top.state
         if isinstance(order, ChangeGoal) and not (order.status and state.oversight.goal_is_open):
             return RunResult(state.id, "done", running.goal_line(state))
-        self._refinements, began_at = [], self._home.log.last_position()
-        try:
+        self._refinements = []
+        async with self._running():
             stopping.drop_stale(tree.top)
             tree.top.begin(order)
             await tree.run()
-        except Exception:
-            # After a fault such as a full disk, the next prompt recovers from the log.
-            self._tree = None
-            await self._stack.aclose()
-            raise
-        trail_cache.keep_up(self._home.log, began_at)
         return running.result_of(self._home, tree.top.bench, self._refinements, order)
 
     def _committed(self, record: Record) -> None:
@@ -151,6 +202,8 @@ def _told(result: RunResult, order: slash.Prompt) -> Iterator[str]:
     """What a slash command has to say."""
     if result.answer and isinstance(order, ChangeGoal):
         yield result.answer
+    elif isinstance(order, Heartbeat | orders.FOR_ROOTS):
+        yield fenced(result.answer)
     if made := result.refinement:
         spans = ([s if isinstance(s, str) else s.text for s in x] for x in refinement_lines(made))
         yield fenced("\n".join(map("".join, spans)), "diff")

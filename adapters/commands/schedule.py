@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ...core.text import one_line
-from ..terminal.screen import Line, table
+from ..terminal.screen import Aside, Line, table
 from .common import examples, json_option, report, report_all, store
 
 if TYPE_CHECKING:
@@ -41,7 +41,13 @@ def add(
 @json_option
 def list_schedules(session: str | None, as_json: bool) -> None:
     """List the schedules and heartbeats that have ticks to come."""
-    report_all(as_json, store().schedules(session), _table, "No schedules.")
+    from ..daemon import reaching
+
+    opened = store()
+    found = opened.schedules(session)
+    report_all(as_json, found, _table, "No schedules.")
+    if any(not one.paused for one in found) and not reaching.is_running(opened.home):
+        Aside().warn("no daemon runs here to send them; `refold status --start` starts one")
 
 
 @schedule.command(epilog=examples("refold schedule cancel 3f9a1c07"))

@@ -48,6 +48,12 @@ def find(home: Path) -> Reached | None:
         return None
 
 
+def is_running(home: Path) -> bool:
+    if connection := dial(home, PATIENCE_SECONDS):
+        connection.close()
+    return connection is not None
+
+
 def same_version(reached: Reached) -> Reached:
     if reached.daemon.version != __version__:
         reached.connection.close()

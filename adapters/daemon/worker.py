@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -98,7 +99,7 @@ class Worker:
 
         def release(duty: Duty) -> None:
             if duty.kept and not self._waker.due(tree):
-                desk.note(WorkerReleased("budget" if _is_spent(tree) else "idle"))
+                desk.note(WorkerReleased("budget" if waking.is_spent(tree) else "idle"))
 
         while self._is_kept():
             self._tick(tree)
@@ -151,15 +152,7 @@ class Worker:
                 tree.unload(agent)
 
     def _tick(self, tree: Tree) -> None:
-        desk, now = self._desk, self._home.world.now()
-        if _is_spent(tree) or not timing.due(desk.journal.state, now):
-            return
-
-        def stage(duty: Duty) -> None:
-            for timer in timing.due(duty, now):
-                waking.tick_or_merge(desk, tree, timer)
-
-        desk.transact(stage)
+        waking.tick(self._desk, tree, partial(timing.due, now=self._home.world.now()))
 
     def _configuration(self) -> list[bytes]:
         paths = (self._home.path / name for name in _CONFIGURATION)
@@ -175,10 +168,6 @@ class Worker:
             or any(_WEIGHTY.search(name) or name in state.setup.sandbox.env for name in changed)
             or any(re.search(rb"\b%s\b" % re.escape(os.fsencode(n)), named) for n in changed)
         )
-
-
-def _is_spent(tree: Tree) -> bool:
-    return tree.top.state.run.task_status == "budget"
 
 
 async def _work(path: Path, connection: socket.socket) -> None:

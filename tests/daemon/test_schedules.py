@@ -150,6 +150,9 @@ def test_schedules_are_added_listed_and_cancelled_and_bad_ones_refused(script, s
     added = cli.json("schedule", "add", session, "0 9 1 1 *", "Hi", "--timezone", "Asia/Kolkata")
 
     assert added["next"].endswith("-01-01T03:30:00.000Z")
-    assert "0 9 1 1 * Asia/Kolkata" in cli("schedule", "list").out
+    control.shut_down(store._home)
+    listed = cli("schedule", "list")
+    assert "0 9 1 1 * Asia/Kolkata" in listed.out
+    assert "no daemon runs" in listed.err
     assert cli.json("schedule", "cancel", added["id"][:6])["id"] == added["id"]
     assert store.schedules() == []

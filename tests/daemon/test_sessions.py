@@ -1,9 +1,10 @@
 import json
 
+import psutil
 import pytest
 
 import refold
-from refold.adapters.daemon import reaching
+from refold.adapters.daemon import control, reaching
 from refold.adapters.daemon.wire import Watch, line_of
 from support.cli import eventually, is_gone, processes_in
 from support.live import ended, last_said, row
@@ -11,18 +12,43 @@ from support.scripts import cells, data, outputs
 
 
 def test_an_idle_session_costs_no_process_and_comes_back_with_its_variables(
-    script, store, evict_after, work
+    script, store, evict_after, work, home, monkeypatch
 ):
-    script(cells("x = [1, 2]"), "Set.", cells("print(x)"), "Printed.")
+    code = "import os; print(x, os.environ['FROM_CLIENT'][-3:])"
+    script(cells("x = [1, 2]"), "Set.", cells(code), "Printed.")
     evict_after(0.2)
+    monkeypatch.setenv("FROM_CLIENT", "unstored-one")
     session = store.start("Set it")
     eventually(lambda: data(store, "worker.released") and not processes_in(work))
     assert is_gone(data(store, "worker.started")[0]["pid"])
+    daemon = psutil.Process(control.status(store._home).pid)
+    eventually(lambda: not daemon.children())
 
+    monkeypatch.setenv("FROM_CLIENT", "unstored-two")
     store.send(session, "Print it")
 
     assert ended(store, session, 2) == ["done", "done"]
-    assert outputs(store)[-1] == "[1, 2]"
+    assert outputs(store)[-1] == "[1, 2] two"
+    control.shut_down(store._home)
+    blobs = store._home.log.blobs
+    stored = [path.read_bytes() for path in home.rglob("*") if path.is_file()]
+    for content in (*stored, *map(blobs.get, blobs.inventory())):
+        assert b"unstored" not in content
+        assert b"unstored".hex().encode() not in content
+
+
+def test_an_idle_child_is_unloaded_while_its_parent_works(script, held, store, evict_after):
+    delegate = cells("await (await rlm('Dig', name='digger')).result()")
+    script(delegate, cells("y = 3"), "Dug.", held, cells("print(y)"), "Shown.")
+    evict_after(0.2)
+    store.start("Delegate", sandbox="off")
+    held.await_request()
+    eventually(lambda: data(store, "kernel.stopped", "digger"))
+
+    store.send("digger", "Show")
+
+    assert ended(store, "digger", 2) == ["done", "done"]
+    assert data(store, "cell.finished", "digger")[-1]["output"] == "3\n"
 
 
 def test_a_run_in_the_foreground_is_refused_by_a_busy_worker_and_replaces_an_idle_one(

@@ -9,7 +9,9 @@ import pytest
 from acp import schema
 
 from refold import ScriptedReply, ScriptedResponse
+from refold.adapters.daemon import control
 from support.cli import COMMAND, eventually, processes_in
+from support.live import Held, last_said
 from support.scripts import cells, data, delta, memory, outputs, proposing, sent, stream
 
 
@@ -74,7 +76,7 @@ def test_a_conversation_keeps_its_kernel_and_loads_again_from_the_log(
             session = (await editor.agent.new_session(cwd=str(work), mcp_servers=[shop])).session_id
             await editor.has_commands.wait()
             names = {command.name for command in editor.updates[0].available_commands}
-            assert names >= {"refine", "compact", "goal"}
+            assert names >= {"refine", "compact", "goal", "heartbeat"}
 
             held = schema.TextResourceContents(uri="file:///a%20b.py", text="y = 1\n")
             file = schema.EmbeddedResourceContentBlock(type="resource", resource=held)
@@ -127,6 +129,42 @@ def test_a_conversation_keeps_its_kernel_and_loads_again_from_the_log(
     asyncio.run(second(asyncio.run(first())))
     assert processes_in(work) == []
     assert store.verify().ok
+
+
+def test_commands_answer_and_a_heartbeat_ticks_between_prompts(script, store, work):
+    held = Held()
+    script(lambda request: held(request) if last_said(request).endswith("Check") else "Fine.")
+
+    async def drive():
+        async with editing() as editor:
+            session = (await editor.agent.new_session(cwd=str(work), mcp_servers=[])).session_id
+            for command, answer in {
+                "/name edited": "The session is named edited.",
+                "/model scripted/script": "The model is scripted/script.",
+                "/autonomous off": "Autonomous mode is off.",
+                "/heartbeat every 1s Check": "The heartbeat is every 1s: Check",
+            }.items():
+                assert await editor.ask(session, command) == "end_turn"
+                assert answer in editor.text()
+
+            await asyncio.to_thread(held.await_request)
+            await editor.ask(session, "/heartbeat off")
+            await editor.agent.cancel(session_id=session)
+            assert await editor.ask(session, "Mine") == "end_turn"
+            assert editor.text() == "Fine."
+
+            editor.updates = []
+            store.send(session, "From outside")
+            await asyncio.to_thread(eventually, editor.text)
+            assert editor.text("user_message_chunk") == "From outside"
+            assert not data(store, "worker.started")
+
+    try:
+        asyncio.run(drive())
+    finally:
+        held.let_go()
+        control.shut_down(store._home)
+    assert [run["status"] for run in data(store, "run.finished")][3:5] == ["interrupted", "done"]
 
 
 def test_stop_reasons_and_errors_leave_the_session_usable(script, store, work):
