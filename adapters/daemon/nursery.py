@@ -1,15 +1,20 @@
 """Forks workers from a process that has done their imports, and has no threads or open log."""
 
 import gc
+import importlib
 import os
 import signal
 import socket
 import subprocess
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 from .reaching import command
+
+# httpx imports these at its first request, which was half of what a new worker cost.
+_LATE_IMPORTS = ("httpcore", "anyio._backends._asyncio")
 
 
 class Nursery:
@@ -44,6 +49,9 @@ class Nursery:
 def fork_workers(home: Path) -> None:
     from . import worker
 
+    for name in _LATE_IMPORTS:
+        with suppress(ImportError):
+            importlib.import_module(name)
     orders = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
