@@ -12,6 +12,8 @@ demo: $(VENV)/.run
 	@$(VENV)/bin/refold demo
 
 test: $(VENV)/.test $(EXTRAS:%=$(VENV)/.%)
+	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile refold again.
+	@$(VENV)/bin/python -m compileall -q *.py core projections adapters
 	$(VENV)/bin/pytest -q -n 2 $(ARGS)
 
 bench: $(VENV)/.run
