@@ -85,3 +85,11 @@ def script(home):
             return model
 
         yield start
+
+
+@pytest.fixture
+def sandbox_works(tmp_path):
+    from refold.adapters.sandbox import bubblewrap
+
+    if why := bubblewrap.why_not(bubblewrap.command({}, tmp_path, network=False)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no sandbox: {why}")

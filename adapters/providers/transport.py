@@ -5,7 +5,7 @@ import json
 import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal
@@ -113,10 +113,7 @@ class HttpModel:
 
         decoder = self._api.decoder(progress)
         try:
-            async with (
-                deadline,
-                self._client.stream("POST", sent.url, content=body, headers=headers) as response,
-            ):
+            async with deadline, self._posted(sent.url, body, headers) as response:
                 if failure := await self._refusal(response, sent):
                     return failure
                 async for data in _FRAMINGS[self._api.framing](response):
@@ -133,6 +130,19 @@ class HttpModel:
             return Failure(f"the reply is over {MAX_STREAM_BYTES:,} bytes", retryable=False)
         except _NONSENSE as error:
             return Failure(f"the stream is not {self._api.name} ({error!r})", retryable=True)
+
+    @asynccontextmanager
+    async def _posted(
+        self, url: httpx.URL, body: bytes, headers: dict[str, str]
+    ) -> AsyncIterator[httpx.Response]:
+        request = self._client.build_request("POST", url, content=body, headers=headers)
+        response = await self._client.send(request, stream=True)
+        try:
+            yield response
+        finally:
+            await response.aclose()
+            # It and its stream refer to each other, which would keep the body until a collection.
+            response.stream = httpx.ByteStream(b"")
 
     async def _refusal(self, response: httpx.Response, sent: Authorized) -> Failure | None:
         status, content_type = response.status_code, response.headers.get("content-type", "")

@@ -9,13 +9,9 @@ from refold.adapters.sandbox import bubblewrap
 from support.scripts import by_agent, cells, data, outputs, refiner_input
 
 
-@pytest.fixture
-def sandbox(tmp_path):
-    if problem := bubblewrap.why_not(bubblewrap.command({}, tmp_path, network=False)):
-        pytest.skip(problem)
-
-
-def test_cells_run_again_as_recorded_and_nothing_is_written(sandbox, store, script, work, tmp_path):
+def test_cells_run_again_as_recorded_and_nothing_is_written(
+    sandbox_works, store, script, work, tmp_path
+):
     (work / "input").write_text("first")
     (tmp_path / "notes.txt").write_text("a context")
     store.set_entry("skill", "tool", title="t", content="c", code="def run(): return 1")
@@ -48,7 +44,7 @@ print(await (await rlm("Write.", name="kid")).result(), "x" * 20_000)
     assert store.replay("kid", execute=True).cells_matched == 1
 
 
-def test_the_first_divergence_is_a_diff_and_the_network_is_off(sandbox, store, script, cli):
+def test_the_first_divergence_is_a_diff_and_the_network_is_off(sandbox_works, store, script, cli):
     with socket.create_server(("127.0.0.1", 0)) as server:
         reach = f"socket.socket().connect_ex({server.getsockname()}) == 0"
         script(cells("import socket", f"print('reached', {reach})", "1"), "Done.")

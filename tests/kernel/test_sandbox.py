@@ -1,7 +1,6 @@
 """The sandbox, tried on files, processes and listeners that each test makes."""
 
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -9,7 +8,6 @@ import subprocess
 import pytest
 
 import refold
-from refold.adapters.sandbox import bubblewrap
 from support.scripts import cells, data
 
 GIT = ["git", "-c", "user.name=A", "-c", "user.email=a@example.invalid"]
@@ -32,10 +30,8 @@ def user(tmp_path):
 
 
 @pytest.fixture
-def boxed(run, tmp_path):
+def boxed(run, sandbox_works):
     """`run`, in a sandbox."""
-    if why := bubblewrap.why_not(bubblewrap.command({}, tmp_path, network=False)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no sandbox: {why}")
     return lambda *codes, **options: run(TRY, *codes, sandbox="on", **options)[1:]
 
 

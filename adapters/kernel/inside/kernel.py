@@ -114,6 +114,9 @@ class Kernel(IPythonKernel):
         finally:
             shell.events.trigger("post_execute")
             shell.events.trigger("post_run_cell", result)
+            # A name for each cell's source would slow every later look at the namespace.
+            for names in (shell.user_ns, shell.user_ns_hidden):
+                names.pop(f"_i{cell}", None)
         return bool(result.success)
 
     def _on_interrupt(self, *_: object) -> None:
