@@ -8,6 +8,7 @@ import msgspec
 from .answers import Answer
 from .errors import UsageError
 from .events import HostCalled
+from .game_calls import GameCalls
 from .harness_calls import HarnessCalls
 from .heartbeat_calls import HeartbeatCalls
 from .mcp_calls import CALL_TOOL, McpCalls
@@ -36,6 +37,7 @@ class HostCalls:
             TreeCalls(agent),
             HeartbeatCalls(agent),
             McpCalls(agent.tree.ports.mcp),
+            GameCalls(agent.tree.ports.game),
         )
         self._methods = {name: m for family in families for name, m in family.methods().items()}
         self._waiting: set[Task[Any]] = set()

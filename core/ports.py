@@ -145,6 +145,15 @@ class McpServers(Protocol):
     async def call_tool(self, server: str, tool: str, arguments: dict[str, Any]) -> Any: ...
 
 
+class Game(Protocol):
+    """Both give what the player sees, and raise UsageError to refuse."""
+
+    def observe(self) -> dict[str, Any]: ...
+
+    async def act(self, action: str, x: int | None, y: int | None) -> dict[str, Any]:
+        """Once the action is under way, it returns even if it is cancelled."""
+
+
 class CellResult(Value, frozen=True):
     status: CellStatus
     output: str

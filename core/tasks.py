@@ -38,6 +38,9 @@ class Task(SparseValue, frozen=True):
     check_seconds: float = 600.0
     # Whether the check prints a score, rather than passing or failing.
     partial: bool = False
+    # Of a game, whose files are the `check_files`.
+    seed: int = 0
+    max_actions: int = 0
 
 
 def score_of(task: Task, reply: str) -> float:

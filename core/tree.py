@@ -29,7 +29,7 @@ from .events import (
 )
 from .mail import PostOffice
 from .messages import Purpose
-from .ports import Disk, Files, Kernel, McpServers, Models, OnDelta, RunGate
+from .ports import Disk, Files, Game, Kernel, McpServers, Models, OnDelta, RunGate
 from .session import Recover, Session
 from .streams import receiver_of
 from .values import Value
@@ -65,6 +65,7 @@ class Ports:
     # None where checkpoints are off.
     files: Files | None = None
     mcp: McpServers | None = None
+    game: Game | None = None
     # Tries a refinement of that session on the held-out tasks, within those limits.
     run_trial: Callable[[str, Session, Limits], Awaitable[GuardTried]] | None = None
 

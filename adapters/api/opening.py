@@ -28,7 +28,7 @@ from ...core.journal import Writer
 from ...core.limits import autonomy_for
 from ...core.messages import Purpose
 from ...core.model_steps import check_priced
-from ...core.ports import OnDelta
+from ...core.ports import Game, OnDelta
 from ...core.records import Record
 from ...core.slash import Order, SetGoal
 from ...core.tree import Policy, Ports, Tree
@@ -77,9 +77,11 @@ class Opening:
         *,
         pinned: Pinned | None = None,
         mcp_servers: Mapping[str, McpServer] | None = None,
+        game: Game | None = None,
     ) -> None:
         """`pinned` sets a new session's harness apart from the live one."""
         self._pinned = None if resumed else pinned
+        self._game = game
         check_options(options)
         self._stack, self._home, self._options = stack, home, options
         self._catalog = catalog_for(home, options)
@@ -154,6 +156,7 @@ class Opening:
             platform=f"{platform.system()}, Python {platform.python_version()}",
             files=self._files(setup, enclosure),
             mcp=servers,
+            game=self._game,
             run_trial=held_out,
         )
         with ExitStack() as naming:

@@ -8,7 +8,7 @@ from ...core import mail, slash, stopping
 from ...core.errors import UsageError
 from ...core.events import RefineRequested
 from ...core.messages import Purpose
-from ...core.ports import OnDelta
+from ...core.ports import Game, OnDelta
 from ...core.records import Record
 from ...core.session import Session
 from ...core.slash import ChangeGoal, Order
@@ -30,6 +30,7 @@ async def run(
     options: RunOptions,
     *,
     pinned: Pinned | None = None,
+    game: Game | None = None,
     on_record: Callable[[Record], None] | None = None,
 ) -> RunResult:
     asked_for: list[str] = []
@@ -50,7 +51,7 @@ async def run(
         order = order and ordering.checked(home, resumed, order, options)
         await take_over(home, resumed)
     async with AsyncExitStack() as stack:
-        opening = Opening(stack, home, resumed, options, on_commit, pinned=pinned)
+        opening = Opening(stack, home, resumed, options, on_commit, pinned=pinned, game=game)
         if resumed and opening.resumed:
             state = opening.resumed.state
             if isinstance(order, ChangeGoal) and not (

@@ -10,9 +10,11 @@ import click
 
 from ...core.errors import UsageError
 from ...core.text import counted, one_line
+from ..terminal.screen import Aside
 from .common import examples, json_option, report
 
 _AGGREGATION = "refold tasks aggregation --length 2M --count 20 --seed 1 -o long/tasks.jsonl"
+_ARC = "refold tasks arc environment_files -o arc/tasks.jsonl"
 _MIN_LENGTH = 1_000
 # With their escapes and prompts, so many characters stay within what `eval` reads.
 _MAX_CHARACTERS = 400_000_000
@@ -23,7 +25,7 @@ _output_option = click.option(
 )
 
 
-@click.group(epilog=examples(_AGGREGATION))
+@click.group(epilog=examples(_AGGREGATION, _ARC))
 def tasks() -> None:
     """Write a benchmark's tasks to a file, for `eval`.
 
@@ -55,6 +57,21 @@ def aggregation(length: str, count: int, seed: int, output: str, as_json: bool) 
             "and write more files with other seeds"
         )
     _write(output, generate(count, characters, seed), as_json)
+
+
+@tasks.command(epilog=examples(_ARC))
+@click.argument("folder")
+@_output_option
+@json_option
+def arc(folder: str, output: str, as_json: bool) -> None:
+    """List the ARC-AGI-3 games in a folder as tasks.
+
+    FOLDER is where the arc-agi toolkit has saved them. Nothing is downloaded.
+    """
+    from ..benchmarks.arc_files import game_lines
+
+    top, file = (Path(os.path.expanduser(name)) for name in (folder, output))
+    _write(output, game_lines(top, file.parent, Aside().warn), as_json)
 
 
 def _characters(length: str) -> int:

@@ -31,6 +31,7 @@ from ...projections.views import RunResult
 from ..api import running
 from ..api.options import RunOptions
 from ..api.pinning import Pinned
+from ..benchmarks.arc_game import hosted
 from .judges import JUDGES, Case
 from .notebook import Notebook
 from .workspaces import clear_away, put_files, workspace_for
@@ -141,7 +142,7 @@ class _Attempt:
             return "budget", None, ""
         put_files(workspace, task.files, home.log.get_blob)
         setup = replace(self._notebook.state.plan.setup, workspace=str(workspace))
-        judge = JUDGES[task.kind](Case(home, task, setup))
+        case = Case(home, task, setup)
         options: RunOptions = {
             **access,
             "context_text": task.context and home.log.get_blob(task.context).decode(),
@@ -152,13 +153,21 @@ class _Attempt:
             "max_cost": limits.cost,
         }
         pinned = replace(self._pinned(), setup=setup)
-        result = await running.run(
-            home, Say(task.prompt), None, options, pinned=pinned, on_record=self._meter.take
-        )
+        order, take = Say(task.prompt), self._meter.take
+        async with hosted(case) as game:
+            judge = game or JUDGES[task.kind](case)
+            result = await running.run(
+                home, order, None, options, pinned=pinned, game=game, on_record=take
+            )
         self._answer = result.answer
-        if unjudged := self._unjudged(result):
+        unjudged = self._unjudged(result)
+        # The levels that were won still count when the agent is cut short.
+        if unjudged and (game is None or unjudged[1] is None):
             return unjudged
-        return "scored", *await judge.mark(result.session or "", result.answer)
+        mark = await judge.mark(result.session or "", result.answer)
+        if unjudged:
+            return unjudged[0], mark.score, f"{mark.detail}; {unjudged[2]}"
+        return "scored", *mark
 
     def _unjudged(self, result: RunResult) -> tuple[Outcome, float | None, str] | None:
         meter, why = self._meter, result.error or result.status

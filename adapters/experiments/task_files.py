@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -17,6 +17,7 @@ from ...core.events import Limits
 from ...core.tasks import MATCHES, NUMBER, Task, TaskFile
 from ...core.text import encodable, one_line
 from ...core.values import Value, map_strings, sha256
+from ..benchmarks import arc_files
 from ..benchmarks.long_context import longbench_task, oolong_task
 from ..config.text_files import Warn, read_text
 
@@ -35,12 +36,20 @@ _Amount = Annotated[float, msgspec.Meta(ge=0, le=10**12)]
 _Answer = str | bool | int | float
 
 
-class _Line(Value, frozen=True):
-    prompt: str
+class _AnyLine(Value, frozen=True, kw_only=True):
     id: str | int | None = None
     files: str | dict[str, str] = {}
     context: str | None = None
     context_file: str | None = None
+    max_turns: _Count | None = None
+    max_tokens: _Count | None = None
+    max_cost: _Amount | None = None
+    timeout: _Seconds | None = None
+    metadata: Any = None
+
+
+class _Line(_AnyLine, frozen=True):
+    prompt: str
     answer: _Answer | list[_Answer] = []
     match: str | None = None
     tolerance: _Amount = 0.0
@@ -48,11 +57,16 @@ class _Line(Value, frozen=True):
     check_files: str | dict[str, str] = {}
     check_timeout: _Seconds = 600.0
     partial: bool = False
-    max_turns: _Count | None = None
-    max_tokens: _Count | None = None
-    max_cost: _Amount | None = None
-    timeout: _Seconds | None = None
-    metadata: Any = None
+
+
+class _GameLine(_AnyLine, frozen=True):
+    game: str
+    prompt: str = ""
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
+    max_actions: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 10_000
+
+
+L = TypeVar("L", bound=_AnyLine)
 
 
 @dataclass
@@ -80,8 +94,6 @@ class TaskSet:
 
 # Makes a task of one JSON object, given the id that it has by default. Raises ValueError.
 Shape = Callable[[dict[str, Any], str, TaskSet], Task]
-# A benchmark's rows are known by a key that no other row has.
-_SHAPES: dict[str, Shape] = {"context_window_text": oolong_task, "choice_A": longbench_task}
 
 
 def read_tasks(file: str | os.PathLike[str], warn: Warn) -> TaskSet:
@@ -96,8 +108,7 @@ def read_tasks(file: str | os.PathLike[str], warn: Warn) -> TaskSet:
                 raise ValueError('a task is an object, such as {"prompt": "2+2?", "answer": 4}')
             if len(found.tasks) == MAX_TASKS:
                 raise ValueError(f"a file holds at most {MAX_TASKS:,} tasks; split it")
-            shape = next((shape for key, shape in _SHAPES.items() if key in row), _task)
-            task = shape(map_strings(row, encodable), str(len(found.tasks) + 1), found)
+            task = _shape_of(row)(map_strings(row, encodable), str(len(found.tasks) + 1), found)
             _check_sizes(task)
             if task.id in found.tasks:
                 raise ValueError(f"the id {task.id!r} is taken by an earlier task")
@@ -147,6 +158,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def _shape_of(row: dict[str, Any]) -> Shape:
+    """A benchmark's rows are known by a key that no other row has."""
+    shapes = {"context_window_text": oolong_task, "choice_A": longbench_task, "game": _game}
+    return next((shape for key, shape in shapes.items() if row.get(key) is not None), _task)
+
+
 def _check_sizes(task: Task) -> None:
     if not (0 < len(task.id) <= _MAX_ID and task.id.isprintable()):
         raise ValueError(f"an id is 1 to {_MAX_ID} printable characters")
@@ -155,7 +172,7 @@ def _check_sizes(task: Task) -> None:
 
 
 def _task(row: dict[str, Any], default_id: str, found: TaskSet) -> Task:
-    line = _line(row)
+    line = _line(row, _Line)
     id_ = default_id if line.id is None else str(line.id).strip()
     answers, match = _answers(line)
     if bool(answers) == bool(line.check.strip()):
@@ -188,14 +205,34 @@ def _task(row: dict[str, Any], default_id: str, found: TaskSet) -> Task:
     )
 
 
-def _line(row: dict[str, Any]) -> _Line:
-    known = _Line.__struct_fields__
+def _game(row: dict[str, Any], _: str, found: TaskSet) -> Task:
+    line = _line(row, _GameLine)
+    game_id, game_files = arc_files.read_game(line.game, found)
+    folder = found.source(line.game)
+    if isinstance(line.files, str) and folder.is_relative_to(found.source(line.files)):
+        raise ValueError('the "files" folder holds the game; move it out of it')
+    arc_files.check_toolkit()
+    return Task(
+        id=game_id if line.id is None else str(line.id).strip(),
+        prompt=f"{arc_files.PROMPT}\n\n{line.prompt}".strip(),
+        kind=arc_files.KIND,
+        files=_files(line.files, found),
+        context=_context(line, found),
+        limits=Limits(line.max_turns, line.max_tokens, line.timeout, line.max_cost),
+        check_files=game_files,
+        seed=line.seed,
+        max_actions=line.max_actions,
+    )
+
+
+def _line(row: dict[str, Any], shape: type[L]) -> L:
+    known = shape.__struct_fields__
     if unknown := next((key for key in row if key not in known), None):
         close = difflib.get_close_matches(unknown.lower(), known, n=1)
         hint = f'did you mean "{close[0]}"?' if close else 'your own keys go in "metadata"'
         raise ValueError(f"a task has no key {one_line(unknown, 50)!r}; {hint}")
     # A table that is saved as JSON has null in each cell that was empty.
-    return msgspec.convert({key: value for key, value in row.items() if value is not None}, _Line)
+    return msgspec.convert({key: value for key, value in row.items() if value is not None}, shape)
 
 
 def _answers(line: _Line) -> tuple[tuple[str, ...], str]:
@@ -219,7 +256,7 @@ def _answers(line: _Line) -> tuple[tuple[str, ...], str]:
     return answers, match
 
 
-def _context(line: _Line, found: TaskSet) -> str | None:
+def _context(line: _AnyLine, found: TaskSet) -> str | None:
     text = line.context
     if line.context_file is not None:
         if text is not None:

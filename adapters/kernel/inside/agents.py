@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .context import packed
+from .game import Game
 from .harness import Harness
 from .history import Item
 from .host import Host
@@ -71,6 +72,7 @@ class Rlm:
     def __init__(self, host: Host, harness: Harness) -> None:
         self._host = host
         self.harness = harness
+        self.game = Game(host)
 
     async def __call__(
         self,
