@@ -12,7 +12,8 @@ NUMBER = re.compile(
     r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d{1,3})?"
 )
 _LABEL = re.compile(r"^(?:the )?(?:final )?answer(?: is\b:?|\**:)")
-_DECORATION = " *_`\"'“”‘’"  # noqa: RUF001
+_DECORATION = " *_`\"'"
+_STRAIGHT_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
 
 class TaskFile(SparseValue, frozen=True):
@@ -54,7 +55,9 @@ def number_in(text: str) -> Decimal | None:
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(
+        unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).casefold().split()
+    )
 
 
 def _bare(text: str) -> str:

@@ -231,8 +231,9 @@ def _line(row: dict[str, Any], shape: type[L]) -> L:
         close = difflib.get_close_matches(unknown.lower(), known, n=1)
         hint = f'did you mean "{close[0]}"?' if close else 'your own keys go in "metadata"'
         raise ValueError(f"a task has no key {one_line(unknown, 50)!r}; {hint}")
-    # A table that is saved as JSON has null in each cell that was empty.
-    return msgspec.convert({key: value for key, value in row.items() if value is not None}, shape)
+    # A table that is saved as JSON has null in each cell that was empty, and 5.0 or "5" for 5.
+    given = {key: value for key, value in row.items() if value is not None}
+    return msgspec.convert(given, shape, strict=False)
 
 
 def _answers(line: _Line) -> tuple[tuple[str, ...], str]:

@@ -3,7 +3,14 @@
 const TASK_ROWS = 50;
 const CURVE = { width: 640, height: 120, left: 34, top: 8, bottom: 22 };
 
-const percent = (share) => `${Math.round(100 * share)}%`;
+// Rounded as Python rounds the figures in a finding.
+const rounded = (value, digits) =>
+  value.toLocaleString("en-US", {
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
+    roundingMode: "halfEven",
+  });
+const percent = (share) => `${rounded(100 * share, 0)}%`;
 const orUnknown = (cost) => (cost === null ? "unknown" : dollars(cost));
 
 function tableOf(headings, body, amountsFrom = Infinity) {
@@ -16,7 +23,8 @@ function tableOf(headings, body, amountsFrom = Infinity) {
 /** A rate and its interval, on a scale from 0 to 1. */
 function intervalFigure({ pass_rate, interval: [low, high] }) {
   const x = (share) => 6 + 168 * share;
-  const bar = (from, to, kind) => svg("line", { class: kind, x1: x(from), x2: x(to), y1: 7, y2: 7 });
+  const bar = (from, to, kind) =>
+    svg("line", { class: kind, x1: x(from), x2: x(to), y1: 7, y2: 7 });
   return svg(
     "svg",
     { width: 180, height: 14, "aria-hidden": "true" },
@@ -40,7 +48,7 @@ function armTable(experiment) {
       html("th", { scope: "row" }, experiment.arm_labels[place]),
       html("td", {}, rate ?? quiet("no score")),
       figure("passed", `${number(arm.passed)}/${number(arm.scored)}`),
-      figure("mean score", arm.score?.toFixed(2) ?? "none"),
+      figure("mean score", arm.score === null ? "none" : rounded(arm.score, 2)),
       figure("tokens", number(arm.tokens)),
       figure("cost", orUnknown(arm.cost)),
     );
@@ -61,7 +69,8 @@ function learningCurve({ curve }) {
     sum += score - (points[count - span]?.score ?? 0);
     return `${x(place).toFixed(1)} ${y(sum / Math.min(span, count + 1)).toFixed(1)}`;
   });
-  const tick = (text, at, anchor) => svg("text", { class: "tick", ...at, "text-anchor": anchor }, text);
+  const tick = (text, at, anchor) =>
+    svg("text", { class: "tick", ...at, "text-anchor": anchor }, text);
   const step = roundStep(Math.max(1, curve.length / 10));
   const note = `Score by task, in order. The line is the mean of the last ${counted(span, "task")}.`;
   const figure = drawing(
@@ -74,9 +83,12 @@ function learningCurve({ curve }) {
     ]),
     multiples(step, 1, curve.length).map((n) => tick(n, { x: x(n - 1), y: floor + 17 }, "middle")),
     points.length > 0 && svg("path", { class: "curve", d: `M${line.join("L")}` }),
-    points.map(({ score, place }) => svg("circle", { class: "dot", cx: x(place), cy: y(score), r: 3 })),
+    points.map(({ score, place }) =>
+      svg("circle", { class: "dot", cx: x(place), cy: y(score), r: 3 }),
+    ),
   );
-  return html("figure", { class: "learning" }, figure, html("figcaption", { class: "legend" }, note));
+  const caption = html("figcaption", { class: "legend" }, note);
+  return html("figure", { class: "learning" }, figure, caption);
 }
 
 function attemptMark({ score, outcome, session, detail, answer }) {
@@ -85,7 +97,7 @@ function attemptMark({ score, outcome, session, detail, answer }) {
       ? [outcome, "warn"]
       : score === 1
         ? ["pass", "good"]
-        : [score ? score.toFixed(2) : outcome === "limit" ? "limit" : "fail", "bad"];
+        : [score ? rounded(score, 2) : outcome === "limit" ? "limit" : "fail", "bad"];
   const attributes = { class: `badge ${tone}`, title: oneLine(detail || answer, 200) || null };
   if (!sessionById.has(session)) return html("span", attributes, text);
   return html("a", { ...attributes, href: addressOf("session", session) }, text);
@@ -112,7 +124,7 @@ function taskTable({ attempts, arms, kind }) {
 function experimentBody(experiment) {
   const { comparison, culprit, error, attempts } = experiment;
   const subject = comparison?.refinement ?? culprit;
-  const learned = attempts.map((attempt) => attempt.refinement).filter((id) => refinementById.has(id));
+  const learned = attempts.map((one) => one.refinement).filter((id) => refinementById.has(id));
   const size = `${counted(experiment.tasks, "task")} × ${counted(experiment.repeats, "repeat")}`;
   const about = facts([
     ["Stopped", error],

@@ -46,7 +46,8 @@ const refinementById = new Map(refinements.map((refinement) => [refinement.id, r
 const experiments = contents.experiments.map(({ view, ...rest }) => ({ ...view, ...rest }));
 for (const { kind, repeats, attempts } of experiments) {
   for (const { session, task, arm, repeat } of attempts.filter((a) => sessionById.has(a.session))) {
-    const parts = [task, kind !== "eval" && arm, repeats > 1 && `repeat ${repeat}`];
+    const harness = kind === "bisect" ? `harness ${arm}` : kind === "trial" && arm;
+    const parts = [task, harness, repeats > 1 && `repeat ${repeat}`];
     sessionById.get(session).label = joined(parts, ", ").join("");
   }
 }

@@ -99,6 +99,8 @@ def remarks(found: Experiment) -> Iterator[str]:
         yield f"Of {tasks}, {paired.better} did better with it and {paired.worse} worse."
         if paired.better + paired.worse < FEWEST_PAIRS:
             yield f"A verdict takes at least {FEWEST_PAIRS} tasks that differ."
+    if found.kind == "bisect" and found.status == "done" and not found.culprit:
+        yield "If the tasks passed at some time between the two, name that with --good."
     if found.doubt:
         yield f"Doubtful: {found.doubt}. Run it again with a higher --repeat."
     if unscored := sum(arm.unscored for arm in found.arms):

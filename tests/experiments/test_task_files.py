@@ -38,7 +38,7 @@ def test_a_bad_line_is_named_before_anything_is_recorded(store, work, line, why)
 
 
 def test_a_file_as_people_save_it_gives_the_same_tasks(work):
-    rows = [GOOD, {"prompt": "One\u2028line", "answer": 2}]
+    rows = [GOOD, {"prompt": "One\u2028line", "answer": 2, "max_turns": 5}]
     clean = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
     def read(data):
@@ -52,6 +52,8 @@ def test_a_file_as_people_save_it_gives_the_same_tasks(work):
         clean.encode("utf-8-sig"),
         clean.replace("\n", "\r\n").encode("utf-16"),
         f"# Mine\n\n{clean}".rstrip().encode(),
+        clean.replace("5}", "5.0}").encode(),
+        clean.replace("5}", '"5"}').encode(),
         json.dumps(rows, indent=2).encode(),
         json.dumps([{**row, "check": None} for row in rows]).encode(),
     ):
@@ -67,6 +69,9 @@ def test_a_file_as_people_save_it_gives_the_same_tasks(work):
         ({"answer": 3.14, "tolerance": 0.01}, ["3.15"], ["3.16", "pi"]),
         ({"answer": "12", "match": "contains"}, ["It is 12, I think"], ["112", "12.5", "3.12"]),
         ({"answer": r"^v\d+$", "match": "regex"}, ["v2\n"], ["V2"]),
+        ({"answer": "it\u2019s\xa0so"}, ["It's so", "\u201cit\u2019s so\u201d"], ["its so"]),
+        ({"answer": "null"}, ["null"], ["None"]),
+        ({"answer": "007"}, ["007"], ["7"]),
         ({"answer": False}, ["false"], ["true"]),
     ],
 )

@@ -1,0 +1,24 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def comparable(text):
+    """Ids are new in each run, and token counts follow the prompt's wording."""
+    text = re.sub(r"r-[0-9a-f]{8}", "r-ID", text)
+    return [re.sub(r"[\d,]+ +\$0.0000$", "", line) for line in text.splitlines() if line]
+
+
+def test_the_study_in_the_manual_is_what_the_commands_print(work):
+    manual = (ROOT / "docs" / "experiments.md").read_text()
+    quoted = comparable("".join(re.findall(r"```console\n(.*?)```", manual, re.DOTALL)))
+
+    printed = subprocess.check_output([sys.executable, ROOT / "examples" / "study.py"], text=True)
+
+    in_order = iter(comparable(printed))
+    assert len(quoted) > 10
+    assert [line for line in quoted if line not in in_order] == []
+    assert "harms: -85.7 points" in (work / "study.html").read_text()
