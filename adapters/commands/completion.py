@@ -70,6 +70,7 @@ def _refinements(store: "Store") -> Iterable[str]:
 _FROM_THE_LOG: dict[str, Callable[["Store"], Iterable[str]]] = {
     "SESSION": _sessions,
     "REFINEMENT": _refinements,
+    "EXPERIMENT": lambda store: (one.id for one in store.experiments()),
 }
 
 

@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 import refold
-from support.quiz import converter, remember
+from refold.core import bisection
+from support.quiz import conversions, converter, remember, write_tasks
 from support.scripts import cells, data, memory, outputs, proposing, verdict
 
 
@@ -68,19 +69,28 @@ def test_bisect_says_when_there_is_no_drop_and_when_one_could_be_chance(store, s
         store.bisect(tasks(1), good=bad)
 
 
+def test_bisect_doubts_a_drop_that_came_in_two_steps():
+    scores = {0: [1] * 12, 1: [1] * 6 + [0] * 6, 2: [0] * 12}
+
+    found = bisection.search(3, scores)
+
+    assert found.first_bad == 1
+    assert "midway" in found.doubt
+
+
 def working(*steps):
     """The session's own turns follow `steps`, and those of held-out tasks are conversions."""
     own = iter(steps)
     return lambda request: converter(request) if b"Convert " in request.body else next(own)
 
 
-def test_the_guard_holds_what_does_worse_on_held_out_tasks(store, script, tasks):
-    file = tasks(2)
+def test_the_guard_holds_what_does_worse_on_held_out_tasks(store, script, work):
+    file = write_tasks(work / "held-out.jsonl", *conversions(2))
     remember(store, "size", "A crate holds 12.")
     code = (
         "rlm.harness.create_memory('Bulk', 'A crate holds 24.')\n"
         "rlm.harness.create_memory('Tone', 'Be brief.')\n"
-        f"import os; print(os.path.exists({str(file)!r}) and os.path.getsize({str(file)!r}) or 0)"
+        "import os; print(os.path.getsize('held-out.jsonl'))"
     )
     model = script(working(cells(code), "Done.", "Noted."))
 
