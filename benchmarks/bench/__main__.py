@@ -11,6 +11,7 @@ from pathlib import Path
 
 import agents
 import logs
+from peers import Peers
 from rig import Row
 
 import refold
@@ -46,22 +47,27 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
     parser.add_argument("--runs", type=int, default=5, help="for each median")
     parser.add_argument("--scale", type=int, default=1, help="multiplies sizes, and their targets")
+    parser.add_argument("--no-peers", action="store_true", help="neither install nor measure them")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"there is no part {min(unknown)}")
     # As an install does.
     for folder in ("core", "projections", "adapters"):
         compileall.compile_dir(Path(refold.__file__).parent / folder, quiet=2)
+    peers = None if options.no_peers else Peers(options.runs, options.scale)
     print("| Measure | refold | Beside | Target | |\n|---|---|---|---|---|")
     rows = []
     for name in options.parts or PARTS:
-        for row in PARTS[name](options.runs, options.scale):
+        ours = PARTS[name](options.runs, options.scale)
+        for row in peers.beside(ours) if peers else ours:
             rows.append(row)
             print(line(row), flush=True)
     print(
         f"\nA scripted model, Python {platform.python_version()}, {os.cpu_count()} cores, "
         f"a load of {os.getloadavg()[0]:.1f}."
     )
+    if peers:
+        print(*peers.notes, sep="\n")
     return 0 if all(row.met for row in rows) else 1
 
 
