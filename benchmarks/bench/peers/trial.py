@@ -44,7 +44,7 @@ class Trial:
         self.process = self.rig.start(*words)
         printed = self.process.communicate()[0]
         if self.process.returncode:
-            raise PeerFailed(last_line(printed))
+            raise PeerFailed(last_line(printed) or f"exit status {self.process.returncode}")
         return json.loads(last_line(printed))
 
     def run_agent(self, cells: int, on_request: Callable[[], object] = lambda: None) -> float:

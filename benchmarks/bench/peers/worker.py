@@ -12,12 +12,16 @@ import importlib
 import json
 import socket
 import sys
+import tempfile
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 
 def append(peer, folder: Path, text: str, count: int, **options: bool) -> float:
+    """A scratch store goes first, to finish the peer's lazy imports."""
+    with peer.appending(Path(tempfile.mkdtemp(dir=folder)), **options) as add:
+        add([text])
     with peer.appending(folder, **options) as add:
         began = time.perf_counter()
         add([text] * count)
@@ -54,7 +58,8 @@ def run_agent(peer, folder: Path, url: str) -> int | None:
 
 
 def check(messages: list, text: str, expected: int) -> None:
-    if (found := sum(text in repr(message) for message in messages)) != expected:
+    """It counts texts, as a peer may join messages that follow each other."""
+    if (found := repr(messages).count(text)) != expected:
         raise SystemExit(f"it read back {found} of {expected} messages")
 
 
