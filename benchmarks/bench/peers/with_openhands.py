@@ -57,7 +57,7 @@ def said(source, role, text):
 @contextmanager
 def appending(folder):
     def add(texts):
-        # `send_message` would also rewrite the state's file each time, with a second fsync.
+        # `send_message` would also rewrite the state's file each time, with one more fsync.
         with conversation.state as state:
             for text in texts:
                 state.append_event(said("user", "user", text))
