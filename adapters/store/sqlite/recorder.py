@@ -62,6 +62,8 @@ class Recorder(SQLiteApplicationRecorder):
         return [row[0] for row in self.query(query, *types, *needles)]
 
     def query(self, statement: str, *values: object) -> list[Any]:
-        with self.datastore.transaction(commit=False) as cursor:
+        # One statement sees one state of the log, with no transaction around it.
+        with self.datastore.get_connection(commit=False) as connection:
+            cursor = connection.cursor()
             cursor.execute(statement, values)
             return list(cursor.fetchall())
