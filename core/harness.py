@@ -206,7 +206,7 @@ class _Folding:
             refinement = self._refinements[known.id] = _progressed(known, record)
             if isinstance(fact, RefinementApplied):
                 self._apply(refinement)
-        if record.version == lens.pin:
+        if lens.trying and lens.ends_at(record.version):
             self._try(record.version)
 
     def _try(self, pin: int) -> None:

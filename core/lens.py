@@ -26,6 +26,10 @@ class Lens(Value, frozen=True):
             scope in touched and version <= until for scope, until, _ in self.inherited
         )
 
+    def ends_at(self, version: int) -> bool:
+        """Whether it sees the live harness, or a scope that it inherited, up to just there."""
+        return version == self.pin or any(version == until for _, until, _ in self.inherited)
+
     def was_written_without(self, scope: Scope, refinement: str) -> bool:
         return scope == self.own or any(
             scope == inherited and refinement in without for inherited, _, without in self.inherited

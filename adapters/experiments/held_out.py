@@ -68,12 +68,17 @@ class HeldOut:
         return GuardTried(refinement, id_, _check(found), budget, found.tokens, found.cost)
 
     def _arms(self, refinement: str, state: Session) -> Sequence[Arm]:
-        """Both have the session's own entries, and lack what it leaves out."""
+        """Both see the harness as the session does, with its own entries as they are now."""
         arms = planning.trial_arms(self._home, refinement, None)
         own = planning.session_scopes(state.scopes[-1:], arms[0].harness_pin)
         start = state.start
         return [
-            replace(arm, without=start.without + arm.without, inherits=start.inherits + own)
+            replace(
+                arm,
+                harness_pin=start.harness_pin or arm.harness_pin,
+                without=start.without + arm.without,
+                inherits=start.inherits + own,
+            )
             for arm in arms
         ]
 

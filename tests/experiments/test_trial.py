@@ -133,3 +133,15 @@ def test_a_trial_counts_against_the_budget_of_its_run(store, script, tasks):
     [tried], [started] = data(store, "guard.tried"), data(store, "experiment.started")
     assert tried["tokens"] == store.experiments()[0].tokens > 0
     assert 0 < started["limits"]["tokens"] < 500_000
+
+
+def test_a_forks_trial_sees_the_harness_that_the_fork_does(store, script, tasks):
+    lesson = cells("rlm.harness.create_memory('Bulk', 'A crate holds 24.')")
+    script(working("Begun.", lesson, "Done.", "Noted."))
+    remember(store, "size", "A crate holds 12.")
+    fork = store.fork(store.run("Begin.").session)
+    remember(store, "later", "A crate holds 99.")
+
+    store.run("Take notes.", resume=fork.id, trial=tasks(1))
+
+    assert [found.comparison.difference for found in store.experiments()] == [-1.0]
