@@ -20,7 +20,7 @@ from ...core.values import Value, sha256
 from .cache_file import CacheFile
 from .log import EventLog
 
-# How many events it may fall behind.
+# How many events it may fall behind during a run. At a run's end, it is a tenth of that.
 MAX_LAG = 2_000
 _FOLDER = "states"
 
@@ -51,7 +51,8 @@ class StateCache:
         state, tip = journal.state, journal.tip
         # The history that a fork continues is in other streams, which the checksum doesn't cover.
         unfit = journal.staged or journal.unknown or state.start.continues
-        if unfit or tip.version < self._covered + MAX_LAG:
+        lag = MAX_LAG if state.run.open else MAX_LAG / 10
+        if unfit or tip.version < self._covered + lag:
             return
         checksum = self._log.checksum(journal.stream, self._covered, tip.version, self._checksum)
         self._covered, self._checksum = tip.version, checksum

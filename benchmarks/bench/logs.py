@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rig import COMMAND, Rig, Row, new_rig
 
 from refold.adapters.store.sqlite.log import SqliteLog
+from refold.adapters.store.state_cache import StateCache
 from refold.adapters.world import SystemWorld
 from refold.core import events
 from refold.core.journal import Writer, stateless
@@ -80,13 +81,18 @@ def append(runs: int, scale: int) -> Iterator[Row]:
     yield Row("append", measure, rate, "/s", at_least=0.7, baseline=baseline, best_of=max)
 
 
-def opening_seconds(rig: Rig, session: str) -> float:
-    """From a closed database to the session's state: read, check every hash, and fold."""
+def opening_seconds(rig: Rig, session: str, *, cached: bool = False) -> float:
+    """From a closed database to the session's messages, with every event read and checked."""
     began = time.perf_counter()
     with closing(SqliteLog(rig.home)) as log:
-        state = Workbench(Writer(log, SystemWorld(), Secrets()), session).state
-        assert state.talk.request().messages
-    return time.perf_counter() - began
+        writer, cache = Writer(log, SystemWorld(), Secrets()), StateCache(log, session)
+        bench = Workbench(writer, session, recall=cache.load if cached else lambda _: None)
+        assert bench.state.talk.request().messages
+        seconds = time.perf_counter() - began
+        if cached:
+            # As the end of a run does.
+            cache.keep_up(bench.session)
+    return seconds
 
 
 def sessions(runs: int, scale: int) -> Iterator[Row]:
@@ -98,8 +104,11 @@ def sessions(runs: int, scale: int) -> Iterator[Row]:
         writer.log.close()
         rate = size / statistics.median(opening_seconds(rig, "long") for _ in range(runs))
         yield Row("fold", "Fold, with reading and checking hashes", rate, "/s", at_least=50_000)
-        reopen = 1000 * statistics.median(opening_seconds(rig, "short") for _ in range(runs))
-        yield Row("reopen", f"Reopen a session of {messages:,} messages", reopen, "ms", best_of=min)
+        cold = 1000 * statistics.median(opening_seconds(rig, "short") for _ in range(runs))
+        _, *warm = (opening_seconds(rig, "short", cached=True) for _ in range(runs + 1))
+        measure = f"Reopen a session of {messages:,} messages"
+        yield Row("reopen", measure, 1000 * statistics.median(warm), "ms", best_of=min)
+        yield Row("reopen_cold", "The same with no cache", cold, "ms")
         asked: list[float] = []
         with rig.model(lambda _: asked.append(time.perf_counter()) or "Done."):
             seconds = []
