@@ -19,7 +19,7 @@ from ...core.streams import session_of
 from ...core.tree import Tree
 from ...projections.editor_updates import EditorUpdates, Update, fenced
 from ...projections.views import RunResult
-from ..api import ordering, running, trail_cache
+from ..api import asking, ordering, running, trail_cache
 from ..api.opening import Opening
 from ..api.options import RunOptions
 from ..api.store import Store
@@ -129,7 +129,7 @@ class Conversation:
         trail_cache.keep_up(self._home.log, began_at)
 
     async def _open(self, resume: str | None) -> Tree:
-        row = self._store._understand("Go on.", resume, None)[1]
+        row = asking.understand(self._home, "Go on.", resume, None)[1]
         if row:
             await take_over(self._home, row)
         async with AsyncExitStack() as stack:
@@ -144,14 +144,14 @@ class Conversation:
     async def _answer(self, text: str) -> Stop:
         if not text.strip():
             raise UsageError("the prompt is empty")
-        order, row = self._store._understand(text, self._session, None)
+        order, row = asking.understand(self._home, text, self._session, None)
         assert order is not None
         assert row is not None
         if self._woken and not isinstance(order, Undo | Heartbeat):
             await asyncio.wait([self._woken])
         self._updates.new_prompt()
         if isinstance(order, Undo | Heartbeat):
-            result = self._store._at_once(order, row)
+            result = asking.at_once(self._home, order, row)
         else:
             result = await self._run(ordering.checked(self._home, row, order, self._options))
         if (

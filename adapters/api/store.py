@@ -9,12 +9,11 @@ from typing import Self, Unpack
 from ...core.entries import Kind, Level
 from ...core.errors import RefoldError, UsageError
 from ...core.events import SandboxMode
-from ...core.slash import Heartbeat, Prompt, Say, SetGoal, Undo, read_prompt
+from ...core.slash import Heartbeat, Undo
 from ...projections import harness_history, views
 from ...projections.experiments import Experiment
 from ...projections.integrity import Verification
 from ...projections.replay import Replay
-from ...projections.sessions import SessionRow
 from ...projections.views import (
     BlameLine,
     Collected,
@@ -32,11 +31,9 @@ from ...projections.views import (
 )
 from ..config.settings import default_home
 from ..exchange.outcomes import Exported, Imported
-from . import auditing, changing, resuming, tracing
+from . import asking, auditing, changing, tracing
 from .home import Folder, Home, Moment
 from .options import ExperimentOptions, RunOptions
-
-MAX_PROMPT = 2_000_000
 
 
 def open_store(
@@ -83,9 +80,9 @@ class Store:
         """
         from . import running
 
-        asked, resumed = self._understand(prompt, resume, options.get("goal"))
+        asked, resumed = asking.understand(self._home, prompt, resume, options.get("goal"))
         if isinstance(asked, Undo | Heartbeat):
-            return self._at_once(asked, resumed)
+            return asking.at_once(self._home, asked, resumed)
         return running.run_blocking(self._home, asked, resumed, options)
 
     async def arun(
@@ -98,9 +95,9 @@ class Store:
         """`run`, for use in an event loop. Cancelling it interrupts the session, resumably."""
         from . import running
 
-        asked, resumed = self._understand(prompt, resume, options.get("goal"))
+        asked, resumed = asking.understand(self._home, prompt, resume, options.get("goal"))
         if isinstance(asked, Undo | Heartbeat):
-            return self._at_once(asked, resumed)
+            return asking.at_once(self._home, asked, resumed)
         return await running.run(self._home, asked, resumed, options)
 
     def start(
@@ -113,7 +110,7 @@ class Store:
         """Have the daemon run an agent, as `refold start` does. Returns the session's id."""
         from ..daemon import starting
 
-        self._understand(prompt, resume, options.get("goal"))
+        asking.understand(self._home, prompt, resume, options.get("goal"))
         goes_on = resume is not None and not (prompt or "").strip() and not options.get("goal")
         return starting.start(self._home, "/continue" if goes_on else prompt, resume, options)
 
@@ -422,40 +419,3 @@ class Store:
         from . import collecting
 
         return collecting.collect(self._home, dry_run=dry_run)
-
-    def _understand(
-        self, prompt: str | None, resume: str | None, goal: str | None
-    ) -> tuple[Prompt | None, SessionRow | None]:
-        if prompt and len(prompt) > MAX_PROMPT:
-            raise UsageError(
-                f"the prompt is over {MAX_PROMPT:,} characters; put the text in a file, and name it"
-            )
-        asked = read_prompt(prompt) if prompt and prompt.strip() else None
-        if goal is not None and not goal.strip():
-            raise UsageError("--goal is empty")
-        asked = asked or (SetGoal(goal.strip()) if goal else None)
-        if resume is None and asked is None:
-            raise UsageError("there is no task; give a prompt, or resume a session with -c or -r")
-        if resume is None and not isinstance(asked, Say | SetGoal | Undo):
-            command = str(prompt).split()[0]
-            raise UsageError(f"{command} needs a session; add -c for the latest, or -r SESSION")
-        row = None if resume is None else self._home.session(resume)
-        if row and self._home.is_imported(row):
-            row = resuming.latest_of(self._home, row)
-        return asked, row
-
-    def _at_once(self, asked: Undo | Heartbeat, resumed: SessionRow | None) -> RunResult:
-        session = resumed.id if resumed else None
-        if isinstance(asked, Heartbeat):
-            from ..daemon import scheduling
-
-            return RunResult(session, "done", scheduling.heartbeat(self._home, str(session), asked))
-        made = changing.roll_back(
-            self._home,
-            asked.target,
-            cascade=asked.cascade,
-            dry_run=False,
-            reason="",
-            session=session,
-        )
-        return RunResult(session, "done", "", refinement=made)

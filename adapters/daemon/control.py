@@ -22,8 +22,8 @@ from ...core.workbench import Workbench
 from ...projections.sessions import SessionRow
 from ...projections.views import Sent, Session
 from ..api import changing
+from ..api.asking import MAX_PROMPT
 from ..api.home import Home
-from ..api.store import MAX_PROMPT
 from . import reaching, wire
 from .handover import LETTING_GO_SECONDS, PAUSE_SECONDS, end_run
 from .roster import Roster, this_host, top_of

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -85,14 +84,6 @@ def known_secrets(models: Models) -> Secrets:
         if not written.startswith("!"):
             _conceal(secrets, _value_of(written))
     return secrets
-
-
-def fetch_command_keys(models: Models, secrets: Secrets) -> None:
-    """Learn the keys that only a command gives. One that fails has no key to keep secret."""
-    for written in set(_written_secrets(models)):
-        if written.startswith("!"):
-            with suppress(UsageError):
-                Credential(written, "models.json").resolve(secrets)
 
 
 def environment_without_keys(models: Models, secrets: Secrets) -> dict[str, str]:

@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 
 import refold
 from refold import ScriptedResponse
-from refold.adapters.config.settings import Models, ProviderConfig
-from refold.adapters.providers.credentials import fetch_command_keys
 from refold.adapters.providers.deltas import RedactedDeltas
 from refold.core.secrets import Secrets
 from support.scripts import cells, data, delta, raw_call, results, stream
@@ -95,15 +93,6 @@ def test_a_401_says_when_the_key_looks_like_an_unset_variable(store, script):
     script(ScriptedResponse(401), provider={"apiKey": "MY_LLM_KEY"})
 
     assert "MY_LLM_KEY is not set" in store.run("hello").error
-
-
-def test_command_keys_can_be_learned_though_another_command_fails():
-    commands = {"a": ProviderConfig(api_key="!exit 1"), "b": ProviderConfig(api_key=f"!echo {KEY}")}
-    known = Secrets()
-
-    fetch_command_keys(Models(commands), known)
-
-    assert known.found_in(KEY)
 
 
 def test_a_key_is_not_streamed_even_in_pieces_or_by_a_broken_stream(store, script):
