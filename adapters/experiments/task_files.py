@@ -159,9 +159,14 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _shape_of(row: dict[str, Any]) -> Shape:
-    """A benchmark's rows are known by a key that no other row has."""
-    shapes = {"context_window_text": oolong_task, "choice_A": longbench_task, "game": _game}
-    return next((shape for key, shape in shapes.items() if row.get(key) is not None), _task)
+    """A benchmark's row is known by any key of its own, so that a missing one can be named."""
+    if row.keys() & {"context_window_text", "context_window_id"} or (
+        "question" in row and row.keys() & {"answer_type", "question_type"}
+    ):
+        return oolong_task
+    if row.keys() & {"choice_A", "choice_B", "choice_C", "choice_D"}:
+        return longbench_task
+    return _game if "game" in row else _task
 
 
 def _check_sizes(task: Task) -> None:

@@ -104,6 +104,8 @@ def test_a_reply_is_scored_by_its_benchmarks_own_rule(tmp_path, row, reply, scor
         (synth("[datetime.date(2024, 13, 2)]"), "is not a list"),
         (synth(question=" "), "the question is empty"),
         (synth(context_window_text=""), "the context is empty"),
+        (synth(context_window_text=None), "got `null`.*context_window_text"),
+        ({"question": "?", "answer": "[1]", "answer_type": ""}, "missing.*context_window_text"),
         (synth(id="a\nb"), "printable"),
         (synth(), "the id '17' is taken"),
         (real("1", question_type=None), "keep that column"),
