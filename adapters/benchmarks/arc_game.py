@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from ...core.errors import RefoldError, UsageError
 from ...core.text import counted, one_line
 from ..experiments.judges import Case, Mark
-from ..experiments.workspaces import fresh_enclosure, put_files, remove
-from ..sandbox.places import cache_of
+from ..experiments.workspaces import fresh_enclosure, game_folder, put_files
 from ..store.files import make_folder, translated
 from .arc_files import KIND, check_toolkit
 
@@ -107,12 +106,11 @@ async def hosted(case: Case) -> AsyncIterator[HostedGame | None]:
         yield None
         return
     check_toolkit()
-    folder = Path(case.setup.workspace).with_name("game") / "files"
+    folder = game_folder(Path(case.setup.workspace))
     setup = replace(case.setup, sandbox=replace(case.setup.sandbox, network=False))
     words = [sys.executable, "-P", _PROGRAM, task.seed, START_SECONDS, ACTION_SECONDS]
     printed = folder.with_name("printed")
     async with AsyncExitStack() as stack:
-        stack.callback(remove, cache_of(home.path, str(folder)))
         with translated("start the game in", folder):
             make_folder(folder)
             put_files(folder, task.check_files, home.log.get_blob)

@@ -33,9 +33,14 @@ def workspace_for(home: Home, attempt: str) -> Iterator[Path]:
         clear_away(home, attempt)
 
 
+def game_folder(workspace: Path) -> Path:
+    return workspace.with_name("game") / "files"
+
+
 def clear_away(home: Home, attempt: str) -> None:
     workspace = _workspace(home, attempt)
-    for folder in (workspace.parent, cache_of(home.path, str(workspace))):
+    caches = (cache_of(home.path, str(place)) for place in (workspace, game_folder(workspace)))
+    for folder in (workspace.parent, *caches):
         with suppress(OSError):
             remove(folder)
 

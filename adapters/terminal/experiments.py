@@ -89,7 +89,8 @@ def finding(found: Experiment) -> str:
     if found.kind == "bisect" and found.status == "done":
         return "No drop to look for: the last harness does no worse than the first"
     if found.kind == "eval" and (arm := found.arms[0]).scored:
-        return f"{so_far}{_rate(arm.pass_rate, arm.interval)} pass"
+        partly = "" if arm.score == arm.pass_rate else f", and the mean score is {arm.score:.3f}"
+        return f"{so_far}{_rate(arm.pass_rate, arm.interval)} pass{partly}"
     return "No result yet"
 
 

@@ -5,6 +5,7 @@ import pytest
 import refold
 from refold.adapters.benchmarks.scoring import RULES
 from refold.adapters.experiments.task_files import read_tasks
+from refold.adapters.terminal.experiments import finding
 from support.quiz import write_tasks
 
 NOTES = "Date: Mar 02, 2024 || User: 7 || Instance: Win a café!\n" * 3
@@ -160,4 +161,5 @@ def test_eval_gives_the_text_to_the_kernel_and_the_labels_to_nobody(store, scrip
         ("66f1", 1, "read as 'C'"),
     ]
     assert found.arms[0].score == pytest.approx((2 + 0.75**2) / 3)
+    assert finding(found).endswith("pass, and the mean score is 0.854")
     assert not any(b"Instance" in request.body for request in model.requests)
