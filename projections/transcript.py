@@ -104,6 +104,8 @@ class Conversation:
         self.run: Record | None = None
         self.doing: Record | None = None
         self.unread: dict[str, MessageSent] = {}
+        # The mail that a failed or stopped run left waits for a person.
+        self.mail_is_held = False
         # The tokens of the last turn, where they are known, and the most that fit.
         self.context: int | None = None
         self.window: int | None = None
@@ -177,6 +179,7 @@ class Conversation:
                 self.status, self.run, self.doing = "running", record, None
             case RunFinished():
                 self.status, self.run, self.doing = fact.status, None, None
+                self.mail_is_held = fact.status != "done"
 
 
 def sender_of(sent: MessageSent) -> str | None:
@@ -230,7 +233,9 @@ class Transcript:
             if isinstance(fact, RunStarted | RunFinished | AgentDeleted):
                 self._tell_parent(agent)
         elif isinstance(fact, MessageSent):
-            self._agent(receiver_of(record.stream) or "").unread[record.id] = fact
+            agent = self._agent(receiver_of(record.stream) or "")
+            agent.unread[record.id] = fact
+            agent.mail_is_held &= sender_of(fact) is not None
         elif isinstance(fact, RefinementProposed):
             maker = self.agents.get(fact.session or "")
             for agent in {self.top, maker or self.top}:

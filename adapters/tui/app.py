@@ -12,11 +12,13 @@ from ...core.errors import RefoldError, UsageError
 from ...core.slash import Compact, GoOn, Refine, Say, read_prompt
 from ...core.text import counted, encodable
 from ...projections.transcript import Conversation, sender_of
+from ...projections.views import Event
 from ..api.options import RunOptions
 from ..api.store import Store
+from ..daemon.client import Delta
 from ..terminal.screen import Line, Span
 from . import commands, shell
-from .attaching import with_attachments
+from .attaching import attachments
 from .base import Base
 from .chat import Chat
 from .drawing import Queued, Shown
@@ -31,7 +33,7 @@ class Refold(Base):
     def __init__(
         self, store: Store, watched: Watched, options: RunOptions, unsent: str = ""
     ) -> None:
-        """`options` set up each new session. `unsent` waits in the editor for a model."""
+        """`options` set up each new session. `unsent` is sent at once, or waits for a model."""
         super().__init__(store)
         self.watched, self.options, self.viewed = watched, options, watched.transcript.top.id
         # Whether a run is open that no process drives.
@@ -41,7 +43,9 @@ class Refold(Base):
         self._running_shell: Worker[None] | None = None
         # Messages go in the order that they were typed, and leaving waits for them.
         self._turn = asyncio.Lock()
-        self._sending: list[Queued] = []
+        # Until the feed has them. The key is the inbox event, once that is known.
+        self._sending: dict[object, Queued] = {}
+        self._first_provider = watched.transcript.top.model.partition("/")[0]
 
     @property
     def agent(self) -> Conversation:
@@ -51,8 +55,7 @@ class Refold(Base):
     @property
     def is_waiting(self) -> bool:
         """Whether a message is on its way to an agent that will take it up."""
-        fresh = self.agent.status in ("idle", "done") and self.agent.unread
-        return bool(self._sending or fresh)
+        return bool(self._sending or (self.agent.unread and not self.agent.mail_is_held))
 
     def get_default_screen(self) -> Chat:
         return self.chat
@@ -63,7 +66,10 @@ class Refold(Base):
         self.attempt(self._settle_in)
 
     async def _settle_in(self) -> None:
-        self.chat.editor.give_back(self._unsent)
+        if not self.agent.model:
+            self.chat.editor.give_back(self._unsent)
+        elif self._unsent.strip():
+            self.submit(self._unsent)
         workspace = self.agent.setup.workspace
         self.chat.editor.sent[:0] = await self.client.call(lambda home: typed_in(home, workspace))
         if not self.agent.model:
@@ -79,7 +85,7 @@ class Refold(Base):
                 waits = "queued until it has answered" if sent.follow_up else "steers its next turn"
                 idle = "" if self.is_waiting else "goes with your next message"
                 items.append(Queued(sent.text, waits if agent.run else idle))
-        return [*items, *self._sending, *self._shells]
+        return [*items, *self._sending.values(), *self._shells]
 
     def _greeting(self) -> tuple[Line, ...]:
         folder, user = self.agent.setup.workspace, os.path.expanduser("~/")
@@ -95,12 +101,17 @@ class Refold(Base):
         self._watch(await self.client.call(lambda home: caught_up(home, session)))
 
     async def start_anew(self, options: RunOptions) -> None:
+        model = options.get("model")
+        if isinstance(model, str) and model.partition("/")[0] != self._first_provider:
+            # --api-key is one provider's, and must reach no other.
+            options = {**options, "api_key": None}
         watched = await self.client.call(lambda home: unstarted(home, options))
         self.options = options
         self._watch(watched)
 
     def _watch(self, watched: Watched) -> None:
         self.watched, self.is_abandoned = watched, False
+        self._sending = {key: one for key, one in self._sending.items() if not isinstance(key, str)}
         self.chat.view(watched.transcript.top.id)
         self.attempt(partial(self._follow, watched), "feed")
 
@@ -111,7 +122,7 @@ class Refold(Base):
                     async for item in feed:
                         was_working = watched.transcript.top.run
                         watched.add(self.store._home, item)
-                        self._drop_arrived()
+                        self._drop_arrived(item)
                         self.chat.changed()
                         if was_working and not (watched.transcript.top.run or self.app_focus):
                             self.bell()
@@ -119,30 +130,32 @@ class Refold(Base):
                 self.tell(str(error), "red")
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    def _drop_arrived(self) -> None:
-        arrived = {sent.text for sent in self.agent.unread.values()} if self._sending else set()
-        self._sending = [queued for queued in self._sending if queued.text not in arrived]
+    def _drop_arrived(self, item: Event | Delta) -> None:
+        if isinstance(item, Event) and item.type == "message.sent":
+            same = (key for key, one in self._sending.items() if one.text == item.data.get("text"))
+            self._sending.pop(item.id if item.id in self._sending else next(same, None), None)
 
     def _look_for_driver(self) -> None:
         with suppress(RefoldError):
             locks, root = self.store._home.locks, self.watched.root
             self.is_abandoned = bool(self.agent.run) and not locks.holder(root)
 
-    def submit(self, text: str, *, follow_up: bool = False) -> None:
+    def submit(self, text: str, *, visible: str = "", follow_up: bool = False) -> None:
+        """Only what a person saw in the editor, which is `visible`, can run or name a file."""
         self.tell("")
-        self.attempt(partial(self._carry_out, encodable(text), follow_up))
+        self.attempt(partial(self._carry_out, encodable(text), visible, follow_up))
 
-    async def _carry_out(self, text: str, follow_up: bool) -> None:
+    async def _carry_out(self, text: str, visible: str, follow_up: bool) -> None:
         try:
-            if text.startswith("!"):
+            if visible.startswith("!") and not visible.startswith("!["):
                 self._run_shell(text)
             elif not await commands.carry_out(self, text):
-                await self.send(text, follow_up=follow_up)
+                await self.send(text, visible=visible, follow_up=follow_up)
         except (RefoldError, OSError):
             self.chat.editor.give_back(text)
             raise
 
-    async def send(self, text: str, *, follow_up: bool = False) -> None:
+    async def send(self, text: str, *, visible: str = "", follow_up: bool = False) -> None:
         asked, agent = read_prompt(text), self.agent
         if not agent.model:
             raise UsageError("no model is set up yet; /login sets one up")
@@ -151,20 +164,35 @@ class Refold(Base):
         ended = [one for one in self._shells if one.ending and isinstance(asked, Say)]
         if isinstance(asked, Say):
             shared = [one for one in ended if one.is_shared]
-            text = with_attachments(text, agent.setup.workspace, shared, self.warn)
-        self._sending.append(queued := Queued(text, ""))
+            attached = attachments(visible, agent.setup.workspace, shared, self.warn)
+            text = "\n\n".join([text, *attached])
+        self._shells = [one for one in self._shells if one not in ended]
+        try:
+            await self._post(agent.id, text, follow_up)
+        except (RefoldError, OSError):
+            self._shells[:0] = ended
+            raise
+
+    async def _post(self, session: str, text: str, follow_up: bool) -> None:
+        self._sending[key := object()] = Queued(text, "")
         self.chat.changed()
         try:
             async with self._turn:
-                if not (agent.id or self.watched.session):
+                if not (session or self.watched.session):
                     await self.open(await self.client.create(**self.options))
-                sent = await self.client.send(agent.id or self.agent.id, text, follow_up=follow_up)
-            self._shells = [one for one in self._shells if one not in ended]
-            if sent.reply:
-                self.tell(sent.reply)
+                sent = await self.client.send(session or self.agent.id, text, follow_up=follow_up)
         finally:
-            self._sending = [one for one in self._sending if one is not queued]
+            queued = self._sending.pop(key, None)
             self.chat.changed()
+        position = self.store._home.log.position_of(sent.id) if sent.id else None
+        if queued and (position or 0) > self.watched.position:
+            self._sending[sent.id] = queued
+        if sent.reply:
+            self.tell(sent.reply)
+
+    async def all_sent(self) -> None:
+        async with self._turn:
+            pass
 
     async def interrupt(self) -> None:
         if self.agent.run or self.is_waiting:
@@ -189,10 +217,10 @@ class Refold(Base):
 
     def end_shell(self) -> bool:
         """Whether one was running."""
-        if running := self._running_shell is not None and self._running_shell.is_running:
-            assert self._running_shell is not None
-            self._running_shell.cancel()
-        return running
+        if not (self._running_shell and self._running_shell.is_running):
+            return False
+        self._running_shell.cancel()
+        return True
 
     def copy(self, text: str) -> None:
         self.copy_to_clipboard(text)
@@ -202,9 +230,11 @@ class Refold(Base):
         self.attempt(self.leave)
 
     async def leave(self) -> None:
-        async with self._turn:
-            top = self.watched.transcript.top
-            goes_on = (
-                "The agent goes on. " if (top.run or top.unread) and not self.is_abandoned else ""
-            )
-            self.exit(top.id and f"{goes_on}To come back: refold -r {top.id[:8]}")
+        await self.all_sent()
+        top, unsent = self.watched.transcript.top, self.chat.editor.whole_text.strip()
+        lines = [f"Not sent: {unsent}"] if unsent else []
+        if (top.run and not self.is_abandoned) or self.is_waiting:
+            lines.append(f"The agent goes on. To stop it: refold stop {top.id[:8]}")
+        if top.id:
+            lines.append(f"To come back: refold -r {top.id[:8]}")
+        self.exit("\n".join(lines))

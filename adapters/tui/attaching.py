@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...core.errors import UsageError
@@ -11,21 +11,18 @@ from .shell import Shell
 
 MAX_FILE_BYTES = 200_000
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-_OPENING = re.compile(r'\n\n<(file|shell) (?:name|command)="(.*)">\n')
+_OPENING = re.compile(r'(?:\A|\n\n)<(file|shell) (?:name|command)="(.*)">\n')
 
 
-def with_attachments(text: str, workspace: str, shells: Iterable[Shell], warn: Warn) -> str:
+def attachments(text: str, workspace: str, shells: Iterable[Shell], warn: Warn) -> Iterator[str]:
     """A mention of anything but a text file stays as it is, and the agent can look for itself."""
-    parts = [text]
-    for name in dict.fromkeys(
-        _file_named(m[1] or m[2], workspace) for m in _MENTION.finditer(text)
-    ):
-        if name and (body := _text_of(Path(workspace, os.path.expanduser(name)), warn)) is not None:
-            parts.append(f'<file name="{name}">\n{body}\n</file>')
+    names = (_file_named(found[1] or found[2], workspace) for found in _MENTION.finditer(text))
+    for name in filter(None, dict.fromkeys(names)):
+        if (body := _text_of(Path(workspace, os.path.expanduser(name)), warn)) is not None:
+            yield f'<file name="{name}">\n{body}\n</file>'
     for shell in shells:
         command, output = " ".join(shell.command.split()), shell.output.rstrip("\n")
-        parts.append(f'<shell command="{command}">\n{output}\n[{shell.ending}]\n</shell>')
-    return "\n\n".join(parts)
+        yield f'<shell command="{command}">\n{output}\n[{shell.ending}]\n</shell>'
 
 
 def apart(message: str) -> tuple[str, list[tuple[str, str]]]:

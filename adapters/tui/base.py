@@ -7,7 +7,7 @@ from typing import TypeVar
 from textual.app import App, ScreenStackError
 from textual.css.query import NoMatches
 from textual.widgets import Static
-from textual.worker import Worker
+from textual.worker import Worker, WorkerFailed
 
 from ...core.errors import RefoldError
 from ...core.text import one_line
@@ -41,6 +41,15 @@ class Base(App[str]):
 
     def on_unmount(self) -> None:
         self.store.close()
+
+    @property
+    def fault(self) -> BaseException | None:
+        """What ended it, if it was a mistake of ours."""
+        error = self._exception
+        return error.error if isinstance(error, WorkerFailed) else error
+
+    def _print_error_renderables(self) -> None:
+        """Textual's traceback shows each frame's variables, and so any key that was typed."""
 
     def tell(self, text: str, style: str = "") -> None:
         for screen in reversed(self.screen_stack):

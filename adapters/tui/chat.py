@@ -164,7 +164,7 @@ class Chat(Screen[None]):
 
     def on_editor_submitted(self, submitted: Editor.Submitted) -> None:
         self.pane.action_end()
-        self.app.submit(submitted.text, follow_up=submitted.follow_up)
+        self.app.submit(submitted.text, visible=submitted.visible, follow_up=submitted.follow_up)
 
     def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
         self.view(selected.option.id or "")

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...core.errors import UsageError
@@ -38,7 +38,7 @@ _KEYS = {
     "Ctrl+C": "Clear the editor; twice, leave",
     "Ctrl+D": "Leave. The agent goes on",
     "@FILE": "Send a file's text with the message",
-    "!COMMAND": "Run it. Its output goes with your next message; with !! not",
+    "!COMMAND": "Run it. Its output joins your next message, unless you use !!",
 }
 
 
@@ -61,6 +61,7 @@ async def carry_out(app: "Refold", text: str) -> bool:
     if rest and not command.takes:
         raise UsageError(f"/{name} takes nothing after it")
     if command.run:
+        await app.all_sent()
         await command.run(app, rest)
     return command.run is not None
 
@@ -72,15 +73,13 @@ def _session(app: "Refold", command: str) -> str:
 
 
 async def _help(app: "Refold", rest: str) -> None:
-    def lines() -> Iterator[Line]:
-        yield from ([Span(f"{key:<12}", "bold"), about] for key, about in _KEYS.items())
-        yield []
-        for name, command in COMMANDS.items():
-            yield [Span(f"/{name:<11}", "bold"), command.about]
-            if command.takes:
-                yield [Span(f"{'':<12}/{name} {command.takes}", "dim")]
-
-    app.push_screen(Page("Keys and commands", lines()))
+    lines: list[Line] = [[Span(f"{key:<12}", "bold"), about] for key, about in _KEYS.items()]
+    lines.append([])
+    for name, command in COMMANDS.items():
+        lines.append([Span(f"/{name:<11}", "bold"), command.about])
+        if command.takes:
+            lines.append([Span(f"{'':<12}{command.takes}", "dim")])
+    app.push_screen(Page("Keys and commands", lines))
 
 
 async def _usage(app: "Refold", rest: str) -> None:
@@ -128,7 +127,7 @@ async def _use(app: "Refold", model: str) -> None:
     if app.agent.id:
         await app.send(f"/model {model}")
     else:
-        await app.start_anew({**app.options, "model": model, "provider": None, "api_key": None})
+        await app.start_anew({**app.options, "model": model, "provider": None})
 
 
 async def _goal(app: "Refold", rest: str) -> None:
@@ -141,21 +140,14 @@ async def _goal(app: "Refold", rest: str) -> None:
 
 
 async def _new(app: "Refold", rest: str) -> None:
-    """What confines the agent carries over, and what belongs to one task doesn't."""
-    setup = app.watched.transcript.top.setup
-    kept: RunOptions = {
-        "cwd": setup.workspace,
-        "model": setup.model or None,
-        "thinking": setup.thinking,
-        "rules": setup.rules,
-        "review": setup.review,
-        "sandbox": setup.sandbox.mode,
-        "sandbox_network": "on" if setup.sandbox.network else "off",
-    }
-    dropped: RunOptions = {"goal": None, "goal_token_budget": None, "context": ()}
-    was_working = app.watched.transcript.top.run
-    await app.start_anew({**app.options, **kept, **dropped, "provider": None, "name": rest or None})
-    app.tell("The last session goes on; /resume returns to it." if was_working else "", "dim")
+    """It has the flags that the UI was started with, but for those that belong to one task."""
+    top = app.watched.transcript.top
+    options: RunOptions = {**app.options, "goal": None, "goal_token_budget": None, "context": ()}
+    options["name"] = rest or None
+    if not (top.id and app.store._home.is_imported(app.store._home.session(top.id))):
+        options |= {"cwd": top.setup.workspace, "model": top.setup.model or None, "provider": None}
+    await app.start_anew(options)
+    app.tell("The last session goes on; /resume returns to it." if top.run else "", "dim")
 
 
 async def _resume(app: "Refold", rest: str) -> None:

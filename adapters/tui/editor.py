@@ -26,9 +26,9 @@ class Editor(TextArea):
     ]
 
     class Submitted(Message):
-        def __init__(self, text: str, *, follow_up: bool) -> None:
+        def __init__(self, text: str, visible: str, *, follow_up: bool) -> None:
             super().__init__()
-            self.text, self.follow_up = text, follow_up
+            self.text, self.visible, self.follow_up = text, visible, follow_up
 
     def __init__(self, offers_for: Callable[[str, int], list[Offer]]) -> None:
         """`offers_for` takes the line before the cursor, and that line's number."""
@@ -131,8 +131,8 @@ class Editor(TextArea):
             self._submit(follow_up=False)
 
     def _submit(self, *, follow_up: bool) -> None:
-        if self.text.strip():
-            self.post_message(self.Submitted(self.take().rstrip(), follow_up=follow_up))
+        if (visible := self.text).strip():
+            self.post_message(self.Submitted(self.take().rstrip(), visible, follow_up=follow_up))
 
     def _recall(self, back: int) -> None:
         if 0 <= back <= len(self.sent):

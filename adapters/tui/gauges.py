@@ -37,7 +37,8 @@ def _gauges(tree: Transcript, agent: Conversation, brief: bool) -> Iterator[Span
     else:
         yield Span(f"{label} -")
     used = tree.used()
-    yield Span(f"{_short(used.tokens)} tokens" if used.cost is None else _money(used.cost))
+    is_unpriced = used.cost is None and used.calls
+    yield Span(f"{_short(used.tokens)} tokens" if is_unpriced else _money(used.cost or 0))
     if limits := list(_limits(tree)):
         share, told = max(limits, key=lambda limit: limit[0])
         style = "yellow" if share > _NEARLY else ""

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 
-from ...core.errors import RefoldError
 from ..api.options import RunOptions
 from ..api.store import Store
 from ..daemon import starting
@@ -18,14 +17,16 @@ def opening(store: Store, prompt: str, resume: str | None, options: RunOptions) 
     home = store._home
     if resume is None:
         watched = unstarted(home, options)
-        if not (watched.transcript.top.model and (prompt.strip() or options.get("goal"))):
+        if not (watched.transcript.top.model and options.get("goal")):
             return Refold(store, watched, options, prompt)
     elif not (prompt.strip() or options.get("goal")):
         row = home.session(resume)
         was_cut_short = row.status == "running" and not home.locks.holder(row.root)
         prompt = "/continue" if was_cut_short else ""
-    session = starting.start(home, prompt, resume, options)
-    return Refold(store, caught_up(home, session), options)
+    # A goal and its prompt start one run together.
+    at_once, later = (prompt, "") if options.get("goal") else (None, prompt)
+    session = starting.start(home, at_once, resume, options)
+    return Refold(store, caught_up(home, session), options, later)
 
 
 def converse(store: Store, prompt: str, resume: str | None, options: RunOptions) -> None:
@@ -43,5 +44,5 @@ def review(store: Store, ids: Sequence[str]) -> None:
 def _run(app: Base) -> None:
     if farewell := app.run():
         Screen(sys.stdout).say(farewell)
-    if app.return_code:
-        raise RefoldError("the terminal UI failed. No session was stopped; `refold -c` returns")
+    if app.fault:
+        raise app.fault

@@ -25,7 +25,7 @@ _PLAIN, _MARK = Segment(" ", Style()), Segment("▌", Style(color="cyan"))
 
 
 class Pane(Widget, can_focus=True):
-    DEFAULT_CSS = "Pane { height: 1fr; }"
+    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; }"
     FOCUS_ON_CLICK = False
     BINDINGS = [
         Binding("up,k", "move(-1)"),

@@ -58,6 +58,9 @@ class Prose(Markdown):
     def __init__(self, source: str) -> None:
         super().__init__("", hyperlinks=False)
         self.parsed = _PARSER.parse(harmless(source))
+        # A model that starts a new line means it.
+        for token in (child for block in self.parsed for child in block.children or ()):
+            token.type = "hardbreak" if token.type == "softbreak" else token.type
 
 
 def rows(
