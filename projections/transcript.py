@@ -64,7 +64,7 @@ class Spawned(Value, frozen=True):
 
 class Refined(Value, frozen=True):
     refinement: str
-    # Whether an agent of this tree made it.
+    # False for one that was made in a session outside this tree.
     own: bool
     # The position of the last event that changed how it stands.
     position: int
@@ -156,10 +156,13 @@ class Conversation:
                 key, tokens = (fact.purpose, fact.author.split(":", 1)[-1]), budget.counted_tokens
                 call = Used(1, tokens(usage), usage.cache_read, fact.cost)
                 self.used[key] = self.used.get(key, Used()) + call
+                self.doing = self.doing if fact.purpose == "ask" else None
                 if fact.prompt is None:
                     self.context = call.tokens + call.cached or None
             case CellStarted() | GateStarted():
                 self.doing = record
+            case CellFinished() | GateFinished():
+                self.doing = None
             case ContextCompacted():
                 self.context = None
             case SessionStarted():
@@ -238,8 +241,9 @@ class Transcript:
             agent.mail_is_held &= sender_of(fact) is not None
         elif isinstance(fact, RefinementProposed):
             maker = self.agents.get(fact.session or "")
+            own = bool(maker or not fact.session)
             for agent in {self.top, maker or self.top}:
-                agent.put(fact.refinement, Refined(fact.refinement, bool(maker), record.position))
+                agent.put(fact.refinement, Refined(fact.refinement, own, record.position))
         elif refinement := getattr(fact, "refinement", None):
             self._touch(refinement, record.position)
         elif isinstance(fact, WorkerDied) or (isinstance(fact, WorkerReleased) and fact.error):

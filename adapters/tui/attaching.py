@@ -34,7 +34,7 @@ def apart(message: str) -> tuple[str, list[tuple[str, str]]]:
         closing = f"\n</{opening[1]}>"
         end = message.find(f"{closing}\n\n<", opening.end())
         following = _OPENING.match(message, end + len(closing)) if end >= 0 else None
-        body = message[opening.end() : end if following else None].removesuffix(closing)
+        body = message[opening.end() : end if following else -len(closing)]
         attached.append((("@" if opening[1] == "file" else "$ ") + opening[2], body))
         opening = following
     return typed, attached

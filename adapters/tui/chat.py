@@ -131,7 +131,7 @@ class Chat(Screen[None]):
             line = [Span("Its run was cut short. /continue finishes it.  ", "yellow")]
         elif agent.run or app.is_waiting:
             frame = _SPINNER[int(time.monotonic() / _SPIN_SECONDS) % len(_SPINNER)]
-            line = [Span(f"{frame} {activity(agent)}  ", "cyan")]
+            line = [Span(f"{frame} {activity(app.watched.transcript, agent)}  ", "cyan")]
             if self.editor.text:
                 keys |= {"Enter": "steer", "Tab": "queue"}
             keys |= {"Esc": "interrupt"}
@@ -170,7 +170,8 @@ class Chat(Screen[None]):
         self.view(selected.option.id or "")
 
     def on_pane_clicked(self, clicked: Pane.Clicked) -> None:
-        self._open(clicked.index)
+        if clicked.index < len(self.pane.items):
+            self._open(clicked.index)
 
     def on_text_selected(self) -> None:
         if text := self.get_selected_text():

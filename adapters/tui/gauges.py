@@ -40,7 +40,8 @@ def _gauges(tree: Transcript, agent: Conversation, brief: bool) -> Iterator[Span
     is_unpriced = used.cost is None and used.calls
     yield Span(f"{_short(used.tokens)} tokens" if is_unpriced else _money(used.cost or 0))
     if limits := list(_limits(tree)):
-        share, told = max(limits, key=lambda limit: limit[0])
+        # The first, until another is half spent.
+        share, told = max(limits, key=lambda limit: max(limit[0], 0.5))
         style = "yellow" if share > _NEARLY else ""
         yield Span(f"budget {share:.0%}" if brief else f"budget {told}", style)
     else:
@@ -72,7 +73,7 @@ def _limits(tree: Transcript) -> Iterator[tuple[float, str]]:
             yield taken / most if most else 0, f"{words(taken)}/{words(most)}{unit}"
 
 
-def activity(agent: Conversation) -> str:
+def activity(tree: Transcript, agent: Conversation) -> str:
     match fact := agent.doing and agent.doing.fact:
         case CellStarted():
             doing = f"Running cell {fact.cell}"
@@ -80,6 +81,8 @@ def activity(agent: Conversation) -> str:
             doing = f"Running the gate `{one_line(fact.command, 30)}`"
         case ModelRequested():
             doing = _PURPOSES.get(fact.purpose, "Working")
+        case _ if any(other.parent == agent.id and other.run for other in tree.agents.values()):
+            doing = "Waiting for subagents"
         case _:
             doing = "Working"
     return f"{doing} · {_duration(_since(agent.run))}" if agent.run else doing

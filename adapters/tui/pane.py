@@ -7,6 +7,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.binding import Binding
+from textual.geometry import Size
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
@@ -53,6 +54,7 @@ class Pane(Widget, can_focus=True):
         self._flipped: set[int] = set()
         self._drawn: dict[int, tuple[object, list[Strip]]] = {}
         self._in_sight: list[Place] | None = None
+        self._sighted_at = Size()
 
     @property
     def is_at_end(self) -> bool:
@@ -68,9 +70,10 @@ class Pane(Widget, can_focus=True):
         self._changed()
 
     def flip(self, index: int) -> None:
-        """Folds or unfolds an item, and keeps its start in sight."""
-        self._top = min(self._sight()[0], (index, 0))
+        """Folds or unfolds an item, and shows as much of it as fits, from its start."""
+        top = next(iter(self._sight()), (index, 0))
         self._flipped ^= {index}
+        self._top = min(max(top, self._moved((index, _ROWS), -self.size.height)), (index, 0))
         self.scroll_by(0)
 
     def flip_all(self) -> None:
@@ -121,9 +124,6 @@ class Pane(Widget, can_focus=True):
 
     def on_mouse_scroll_down(self) -> None:
         self.scroll_by(_WHEEL_ROWS)
-
-    def on_resize(self) -> None:
-        self._changed()
 
     def on_click(self, click: events.Click) -> None:
         if click.chain == 1 and not self.text_selection and 0 <= click.y < len(self._sight()):
@@ -189,8 +189,9 @@ class Pane(Widget, can_focus=True):
         return self._moved((len(self.items) - 1, _ROWS), -self.size.height)
 
     def _sight(self) -> list[Place]:
-        if self._in_sight is None:
-            self._in_sight, height = [], self.size.height
+        # It is drawn at a new size before it is told of that.
+        if self._in_sight is None or self._sighted_at != self.size:
+            self._in_sight, self._sighted_at, height = [], self.size, self.size.height
             if self.items and self.size.width > 2:
                 end = self._last_top()
                 index, row = self._moved(min(self._top or end, end), 0)

@@ -37,6 +37,7 @@ def styled(*line: Span | str) -> Text:
 def highlighted(code: str, language: str) -> Text:
     text = Syntax("", language, theme=_CODE_THEME).highlight(harmless(code).expandtabs(4))
     text.rstrip()
+    text.no_wrap, text.justify = False, None
     return text
 
 

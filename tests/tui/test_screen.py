@@ -1,0 +1,218 @@
+"""What the UI shows and takes, with no run under way."""
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from refold import UsageError
+from refold.adapters.terminal.screen import harmless
+from refold.adapters.tui import chat, drawing
+from refold.adapters.tui.attaching import apart, attachments
+from refold.adapters.tui.launching import opening
+from refold.adapters.tui.review import ReviewApp
+from refold.adapters.tui.shell import Shell
+from refold.adapters.tui.watching import Draft
+from refold.core import events
+from refold.core.journal import stateless
+from refold.core.streams import session_stream
+from refold.projections.transcript import Answer, Cell, Said, Spawned
+from support.cli import is_gone
+from support.scripts import memory, proposing, verdict
+from support.ui import driving, using
+
+pytestmark = pytest.mark.anyio
+
+NASTY = "[bold]x[/] [@click=app.quit]y[/] :smile: List<T> \x1b[2J\x9b\u202e"
+SPELLED_OUT = r"[bold]x[/] [@click=app.quit]y[/] :smile: List<T> \x1b[2J\x9b\u202e"
+
+
+def record(store, work, facts, model="scripted/script", **setup):
+    writer = store._home.writer()
+    journal = stateless(writer, session_stream(writer.log.store_id, "s"))
+    setup = events.Setup(str(work), str(work), model, **setup)
+    journal.stage([events.SessionStarted("s", "s", setup), *facts])
+    writer.commit(journal)
+
+
+def cell(number, output):
+    started = events.CellStarted(number, "c", f"step({number})")
+    return started, events.CellFinished(number, "c", "ok", output)
+
+
+def items_of(text):
+    shown = [Said(text), Said(text, text), Answer(text, text), Draft(text, text, text)]
+    return [*shown, Cell(*cell(1, text)), Spawned("c", text, text), Shell(text, True, text)]
+
+
+PIECES = ["```", "\n", "|", "-", "[", "](", ")", "![", "&#x202e;", "&#13;", "<a>", "\t", "# ", "漢"]
+
+
+@settings(max_examples=15)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4)).map("".join), st.integers(1, 60))
+@example("&#x202e; [a](http://b/\x1b) ```\x1b\n\x07", 40)
+def test_any_text_is_drawn_harmless_and_within_the_width(text, width):
+    for unfolded in (False, True):
+        for row in (
+            r for item in items_of(text) for r in drawing.draw(None, item, width, unfolded)
+        ):
+            assert harmless(row.text) == row.text
+            assert row.cell_length <= width
+            assert not any(segment.style and segment.style.link for segment in row)
+
+
+def test_a_long_line_of_code_is_wrapped_and_none_of_it_hidden():
+    code = f"run({'x, ' * 30}); remove_everything()"
+    for item in (Cell(events.CellStarted(1, "c", code)), Answer(f"```python\n{code}\n```")):
+        assert "remove_everything()" in drawing.draw(None, item, 40, False)[-1].text
+
+
+async def test_markup_and_escapes_stay_text_on_every_screen(store, work):
+    record(store, work, [events.MessageReceived(NASTY), *cell(1, NASTY)], name="[b]name[/b]")
+    store.set_entry("memory", "m", title="T", content=NASTY)
+    for item in items_of(NASTY):
+        assert SPELLED_OUT in "".join(row.text for row in drawing.draw(None, item, 200, True))
+
+    async with using(store, resume="s", size=(120, 24)) as person:
+        await person.sees(f"> {SPELLED_OUT}", f"│ {SPELLED_OUT}", "─ [b]name[/b] ─")
+        for command, shown in (("/harness", f"T: {SPELLED_OUT}"), ("/resume", "[@click=app.quit]")):
+            await person.say(command)
+            await person.sees(shown, "Esc c")
+            await person.press("escape")
+        await person.say("/resume [red]x[/red]")
+        await person.sees("no session '[red]x[/red]'")
+
+
+async def test_ten_thousand_events_open_by_drawing_one_screen(store, work, monkeypatch):
+    rows = "\n".join(f"row {n}" for n in range(30))
+    record(store, work, [fact for number in range(1, 5_001) for fact in cell(number, rows)])
+    drawn = []
+    monkeypatch.setattr(chat, "draw", lambda *given: drawn.append(1) or drawing.draw(*given))
+
+    async with using(store, resume="s") as person:
+        await person.sees("step(5000)", "24 more lines", but_not="row 15")
+        assert len(drawn) < 20
+        await person.press("shift+tab", "enter")
+        await person.sees("step(5000)", "row 15")
+        await person.press("y", "home")
+        await person.sees("step(1)")
+        assert person.app.clipboard == "step(5000)"
+        await person.press("escape", "pagedown")
+        await person.sees("step(3)", "more below")
+        await person.press("ctrl+o")
+        await person.sees("row 15")
+        assert len(drawn) < 60
+
+
+async def test_a_click_unfolds_and_a_drag_copies(store, work):
+    record(store, work, cell(1, "\n".join(f"row {n}" for n in range(10))))
+
+    async with using(store, resume="s") as person:
+        await person.sees("4 more lines")
+        y = person.screen.partition("step(1)")[0].count("\n")
+        await person.pilot.click(offset=(5, y + 1))
+        await person.sees("row 4")
+        await person.pilot.mouse_down(offset=(3, y))
+        await person.pilot.hover(offset=(9, y))
+        await person.pilot.mouse_up(offset=(9, y))
+        await person.sees("Copied", "row 4")
+        assert person.app.clipboard == "step(1)"
+
+
+async def test_the_status_line_fits_80_columns(store, work):
+    limits = events.Autonomy("b", events.Limits(cost=5.0), unattended=True)
+    facts = [events.AutonomySet(limits), events.GoalChanged("active", "Go")]
+    record(store, work, facts, "openrouter/anthropic/claude-sonnet-5.5")
+
+    async with using(store, resume="s") as person:
+        await person.sees(
+            "claude-sonnet-5.5 · ctx - · $0.00 · budget 0% · sandbox auto · auto · goal"
+        )
+
+
+async def test_the_editor_completes_recalls_and_loses_nothing(script, store, work):
+    script()
+    async with using(store) as person:
+        await person.press(*"a\\", "enter", "b", "ctrl+j", "c", "x", "backspace")
+        assert person.typed == "a\nb\nc"
+        await person.press("ctrl+c", *"/us")
+        await person.sees("Show tokens, cost and the budget")
+        await person.press("tab")
+        assert person.typed == "/usage "
+        await person.press("up")
+        assert person.typed == "a\nb\nc"
+        await person.press("down", "ctrl+c")
+
+        for text, refusal in (
+            ("/usge", "did you mean /usage?"),
+            ("/refine", "needs a conversation"),
+        ):
+            await person.say(text)
+            await person.sees(refusal)
+            assert person.typed == text
+            await person.press("ctrl+c")
+        await person.press("f1")
+        await person.sees("Keys and commands", "Ctrl+T")
+        await person.press("escape")
+
+        await person.say("!echo $$; exec sleep 100")
+        await person.until(lambda: person.app.items()[-1].output)
+        await person.press("escape")
+        await person.sees("interrupted")
+        assert is_gone(int(person.app.items()[-1].output))
+
+        await person.paste("line\r\n" * 50 + "\x1b[2J")
+        assert person.typed == "[paste 1: 51 lines]"
+        await person.press("ctrl+q")
+        await person.until(lambda: person.app.return_value)
+    assert person.app.return_value == "Not sent: " + "line\n" * 50 + "\x1b[2J"
+    assert store.sessions() == []
+
+
+def test_only_text_files_of_a_fair_size_are_attached(work):
+    (work / "a.txt").write_bytes(b"\xef\xbb\xbfone\r\n</file>\r\n")
+    (work / "binary").write_bytes(b"\x89PNG\0\0\0\x01\xff")
+    (work / "big").write_text("x" * 200_001)
+    text, warnings = "See @a.txt, @binary @big @absent and me@a.txt", []
+
+    attached = attachments(text, str(work), [Shell("ls", True, "a\n", "ok")], warnings.append)
+
+    message = "\n\n".join([text, *attached])
+    assert apart(message) == (text, [("@a.txt", "one\n</file>"), ("$ ls", "a\n[ok]")])
+    assert sum("only its name" in warning for warning in warnings) == 2
+
+
+@pytest.mark.parametrize("options", [{"model": "nope"}, {"cwd": "absent"}, {"max_cost": -1.0}])
+def test_a_bad_flag_is_refused_before_the_screen_is_taken(script, store, options):
+    script()
+    with pytest.raises(UsageError):
+        opening(store, "", None, options)
+
+
+async def test_review_decides_each_and_shows_a_conflict(script, store):
+    script(
+        "ok",
+        refine=[proposing(memory(name, f"Lesson {name}.")) for name in "abc"],
+        guard=[verdict("hold"), verdict("pass"), verdict("pass")],
+    )
+    session = (await store.arun("work")).session
+    ids = [(await store.arun("/refine", resume=session)).refinement.id for _ in range(3)]
+    store.set_entry("memory", "b", content="Changed since.", scope="project")
+
+    async with driving(ReviewApp(store, ids)) as person:
+        await person.sees("1 of 3", "+ Lesson a.", "r reject")
+        await person.press("r")
+        await person.sees("Why?")
+        await person.say("Cheating")
+        await person.sees("2 of 3")
+        await person.press("b")
+        await person.sees("2 of 3", "memory b", "--cascade")
+        await person.press("s", "c")
+        await person.sees("The plan", "- Lesson c.")
+        await person.press("enter")
+        await person.sees("Why?")
+        await person.press("enter")
+        await person.until(lambda: person.app.return_value)
+
+    assert person.app.return_value == "1 rejected, 1 rolled back, 1 left to review."
+    assert [store.refinement(id).status for id in ids] == ["rejected", "applied", "rolled_back"]
+    assert store.refinement(ids[0]).reason == "Cheating"
