@@ -136,6 +136,8 @@ class Conversation:
             case CellFinished() if isinstance(cell := self.get(fact.cell), Cell):
                 self.put(fact.cell, Cell(cell.started, fact))
                 del self._places[fact.cell]
+            case MessageReceived(message=None) if self._repeats_command(fact.text):
+                pass
             case MessageReceived():
                 sent = self.unread.pop(fact.message or "", MessageSent(fact.text, fact.relation))
                 self.items.append(Said(sent.text, sender_of(sent)))
@@ -146,6 +148,11 @@ class Conversation:
                 self.put(fact.child, Spawned(fact.child, fact.name, fact.task))
         if _is_remarkable(record):
             self.items.append(Remark(record))
+
+    def _repeats_command(self, text: str) -> bool:
+        """/goal gives its text to the model as a message."""
+        last = self.items[-1] if self.items else None
+        return isinstance(last, Said) and last.text.startswith("/goal") and last.text.endswith(text)
 
     def _measure(self, record: Record) -> None:
         match fact := record.fact:
@@ -196,7 +203,8 @@ def _is_remarkable(record: Record) -> bool:
         case ModelFailed():
             return fact.retry_in is not None and not fact.abandoned
         case RunFinished():
-            return fact.status != "done"
+            # The goal's own event tells of a pause.
+            return fact.status not in ("done", "paused")
         case KernelRestored():
             return bool(fact.lost or fact.later_cells)
         case RefineFinished():

@@ -222,6 +222,12 @@ class Refold(Base):
         self._running_shell.cancel()
         return True
 
+    def drop_shells(self) -> bool:
+        """Whether any output was waiting for the next message."""
+        dropped, self._shells = self._shells, []
+        self.chat.changed()
+        return bool(dropped)
+
     def copy(self, text: str) -> None:
         self.copy_to_clipboard(text)
         self.tell(f"Copied {counted(len(text), 'character')}.", "dim")

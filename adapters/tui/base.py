@@ -34,7 +34,8 @@ class Base(App[str]):
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, store: Store) -> None:
-        super().__init__()
+        # Without this, NO_COLOR would turn the terminal's own colours black.
+        super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
         self.store = open_store(store.home, on_warning=self.warn)
         self.client = Client(store.home, self.warn)

@@ -216,7 +216,7 @@ class Chat(Screen[None]):
             self.editor.take()
         elif time.monotonic() - self._cancelled_at < _QUIT_SECONDS:
             self.action_command("/quit")
-        elif not self.app.end_shell():
+        elif not (self.app.end_shell() or self.app.drop_shells()):
             self._cancelled_at = time.monotonic()
             self.app.tell("Ctrl+C again leaves, and the agent goes on. Esc interrupts it.", "dim")
 

@@ -10,6 +10,7 @@ from ...core.events import (
     CellFinished,
     ContextCompacted,
     GateFinished,
+    GoalChanged,
     MessageTaken,
     ModelFailed,
     ModelReplied,
@@ -120,7 +121,7 @@ class _Drawing:
                 yield from self._line(Span(f"  {waits_for}", "yellow")) if waits_for else ()
             case Shell():
                 ending = Span(item.ending or "running", "red" if item.failed else "dim")
-                goes = ", goes with your next message" if item.is_shared else ""
+                goes = ", goes with your next message (Ctrl+C drops it)" if item.is_shared else ""
                 command = Span(f"$ {one_line(item.command, 300)}  ", "bold")
                 yield from self._line(command, ending, Span(goes, "dim"))
                 yield from self._output(item.output, "", _MESSAGE_LINES)
@@ -197,9 +198,12 @@ def _remark(record: Record, unfolded: bool) -> tuple[Line, str]:
     match fact := record.fact:
         case RunFinished():
             why = "" if (fact.error or "").endswith("on request") else fact.error or ""
-            stopped_short = fact.status in ("interrupted", "stopped", "failed") and why != CRASH
-            hint = Span("  /continue goes on" if stopped_short else "", "dim")
+            way_on = "/autonomous raises it" if fact.status == "budget" else "/continue goes on"
+            hint = Span("" if why == CRASH else f"  {way_on}", "dim")
             return [status(fact.status), f": {one_line(why, 2_000)}" if why else "", hint], ""
+        case GoalChanged():
+            why = f", as {fact.reason}. Reply, or /goal resume" if fact.reason else ""
+            return [Span(f"the goal is {fact.status}{why}", "magenta")], ""
         case ModelFailed():
             again = f"; trying again in {fact.retry_in or 0:.1f} s"
             return [Span(one_line(fact.error, 500) + again, "yellow")], ""

@@ -17,10 +17,6 @@ class Person:
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
-    @property
-    def typed(self):
-        return self.app.chat.editor.text
-
     async def press(self, *keys):
         """Faster than the pilot's own, which waits for an idle processor after each."""
         for key in keys:
@@ -41,6 +37,9 @@ class Person:
             assert time.monotonic() < deadline, self.screen
             assert self.app.fault is None
             await asyncio.sleep(0.02)
+
+    async def has_typed(self, text):
+        await self.until(lambda: self.app.chat.editor.text == text)
 
     async def sees(self, *texts, but_not=None):
         def is_shown():

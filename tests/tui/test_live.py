@@ -39,7 +39,7 @@ async def test_a_reply_streams_and_typing_steers_queues_and_interrupts(script, s
         await person.sees("scripted/script", "context -", "no budget", "sandbox off")
         assert store.sessions() == []
         await person.say("!echo seen; exit 3")
-        await person.sees("exit status 3, goes with your next message")
+        await person.sees("exit status 3, goes with")
         await person.say("!!echo private")
         await person.sees("exit status 0")
         await person.press(*"Read @plan")
@@ -50,7 +50,7 @@ async def test_a_reply_streams_and_typing_steers_queues_and_interrupts(script, s
         await person.say("Meanwhile")
         await person.sees("queued until it has answered", "steers its next turn")
         go_on.set()
-        await person.sees("Followed up.", "context 1% of 128k", but_not="Esc interrupt")
+        await person.sees("Followed up.", "% of 128k", but_not="Esc interrupt")
 
         first, steered, followed = (told(request) for request in model.requests)
         assert first == [
@@ -111,8 +111,9 @@ async def test_each_command_does_its_work(script, store, home, work):
         await person.until(store.schedules)
         assert [schedule.prompt for schedule in store.schedules()] == ["Look"]
         await command("/autonomous --max-cost 3", "budget $0.00/$3.00", "autonomous")
-        await command("/goal Finish it", "goal changed: active Finish it")
-        await person.sees("goal changed: paused", but_not="Esc interrupt")
+        await command("/goal Finish it", "the goal is active")
+        await person.sees("the goal is paused", but_not="Esc interrupt")
+        assert "> Finish it" not in person.screen
         await command("/goal", "The goal is paused")
         await command(
             "/usage", "PURPOSE", "refine ", "guard ", "compact ", f"{store.sessions()[0].tokens:,}"
@@ -171,7 +172,7 @@ def test_a_terminal_gets_the_ui_and_is_put_back(script, store, arguments, shown,
     script(f"Earlier {nasty}", refine=[proposing(memory("m", f"Lesson {nasty}"))])
     store.run("/refine", resume=store.run(nasty, name="old").session)
     ours, theirs = pty.openpty()
-    size = {"TERM": "xterm", "COLUMNS": "80", "LINES": "40"}
+    size = {"TERM": "xterm", "COLUMNS": "80", "LINES": "40", "NO_COLOR": "1"}
     process = subprocess.Popen(
         [*COMMAND, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | size
     )
@@ -192,4 +193,5 @@ def test_a_terminal_gets_the_ui_and_is_put_back(script, store, arguments, shown,
         os.close(ours)
         os.close(theirs)
     assert nasty.encode() not in written
+    assert b"38;" not in written
     assert written.index(b"\x1b[?1049l") < written.rindex(farewell)

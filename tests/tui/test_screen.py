@@ -91,9 +91,13 @@ async def test_ten_thousand_events_open_by_drawing_one_screen(store, work, monke
     async with using(store, resume="s") as person:
         await person.sees("step(5000)", "24 more lines", but_not="row 15")
         assert len(drawn) < 20
-        await person.press("shift+tab", "enter")
+        await person.press("shift+tab")
+        await person.sees("Enter fold")
+        await person.press("enter")
         await person.sees("step(5000)", "row 15")
-        await person.press("y", "home")
+        await person.press("y")
+        await person.sees("Copied")
+        await person.press("home")
         await person.sees("step(1)")
         assert person.app.clipboard == "step(5000)"
         await person.press("escape", "pagedown")
@@ -133,13 +137,13 @@ async def test_the_editor_completes_recalls_and_loses_nothing(script, store, wor
     script()
     async with using(store) as person:
         await person.press(*"a\\", "enter", "b", "ctrl+j", "c", "x", "backspace")
-        assert person.typed == "a\nb\nc"
+        await person.has_typed("a\nb\nc")
         await person.press("ctrl+c", *"/us")
         await person.sees("Show tokens, cost and the budget")
         await person.press("tab")
-        assert person.typed == "/usage "
+        await person.has_typed("/usage ")
         await person.press("up")
-        assert person.typed == "a\nb\nc"
+        await person.has_typed("a\nb\nc")
         await person.press("down", "ctrl+c")
 
         for text, refusal in (
@@ -148,20 +152,22 @@ async def test_the_editor_completes_recalls_and_loses_nothing(script, store, wor
         ):
             await person.say(text)
             await person.sees(refusal)
-            assert person.typed == text
+            await person.has_typed(text)
             await person.press("ctrl+c")
         await person.press("f1")
         await person.sees("Keys and commands", "Ctrl+T")
         await person.press("escape")
 
         await person.say("!echo $$; exec sleep 100")
-        await person.until(lambda: person.app.items()[-1].output)
+        await person.until(lambda: getattr(person.app.items()[-1], "output", ""))
         await person.press("escape")
         await person.sees("interrupted")
         assert is_gone(int(person.app.items()[-1].output))
+        await person.press("ctrl+c")
+        await person.sees(but_not="interrupted")
 
         await person.paste("line\r\n" * 50 + "\x1b[2J")
-        assert person.typed == "[paste 1: 51 lines]"
+        await person.has_typed("[paste 1: 51 lines]")
         await person.press("ctrl+q")
         await person.until(lambda: person.app.return_value)
     assert person.app.return_value == "Not sent: " + "line\n" * 50 + "\x1b[2J"

@@ -36,7 +36,7 @@ async def test_a_first_run_asks_for_a_key_and_keeps_the_prompt(store, home):
         await person.sees("•" * len(KEY), but_not=KEY)
         await person.press("enter")
         await person.sees("is set up.", "anthropic/claude", but_not="no model")
-        assert person.typed == "Fix it"
+        await person.has_typed("Fix it")
     assert read(home, "auth") == {"anthropic": {"type": "api_key", "key": KEY}}
 
 
