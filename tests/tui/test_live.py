@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 import threading
@@ -193,5 +194,5 @@ def test_a_terminal_gets_the_ui_and_is_put_back(script, store, arguments, shown,
         os.close(ours)
         os.close(theirs)
     assert nasty.encode() not in written
-    assert b"38;" not in written
+    assert not re.search(rb"38;[25];", written), "NO_COLOR is set"
     assert written.index(b"\x1b[?1049l") < written.rindex(farewell)
