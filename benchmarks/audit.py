@@ -32,15 +32,15 @@ from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.world import SystemWorld
 from refold.core import events as e
 from refold.core import prompts
-from refold.core.edits import Origin, Propose
-from refold.core.entries import GLOBAL, Edit, Scope, scope_at
-from refold.core.harness_view import ShowHarness
-from refold.core.journal import Writer
+from refold.core.harness.edits import Origin, Propose
+from refold.core.harness.entries import GLOBAL, Edit, Scope, scope_at
+from refold.core.harness.verdicts import Judge
+from refold.core.harness.view import ShowHarness
+from refold.core.log.journal import Writer
+from refold.core.loop.workbench import Workbench, new_refinement_id, open_harness, stage_refinement
 from refold.core.messages import ModelChoice, Text, ToolCall, Usage
 from refold.core.secrets import Secrets
 from refold.core.values import sha256
-from refold.core.verdicts import Judge
-from refold.core.workbench import Workbench, new_refinement_id, open_harness, stage_refinement
 
 SETTINGS = {"usage_in_streaming": True, "max_tokens_field": "max_tokens"}
 MODEL = ModelChoice("scripted", "script", "openai-completions", 1_000_000, 8_000, SETTINGS)

@@ -17,10 +17,10 @@ from pathlib import Path
 
 import refold
 from refold.core import events
-from refold.core.entries import GLOBAL, Change, Entry
-from refold.core.journal import Journal
+from refold.core.harness.entries import GLOBAL, Change, Entry
+from refold.core.log.journal import Journal
+from refold.core.log.streams import session_stream
 from refold.core.messages import ModelChoice, Text, ToolCall, Usage
-from refold.core.streams import session_stream
 
 TURNS = 60
 TURNS_A_REFINEMENT = 20

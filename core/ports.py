@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
-from .entries import Edit, Level
 from .events import CellStarted, CellStatus, Fact, GateFinished, KernelSnapshotted, KernelStarted
+from .harness.entries import Edit, Level
+from .log.records import Record
 from .messages import Failure, Image, ModelChoice, Purpose, Reply, Request, Usage
-from .records import Record
 from .values import Value
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from .entries import MAX_CONTENT
 from .events import (
     Autonomy,
     CellStatus,
@@ -15,7 +14,8 @@ from .events import (
     SessionStarted,
     Setup,
 )
-from .harness import LiveEntry, Refinement, short_id
+from .harness.entries import MAX_CONTENT
+from .harness.state import LiveEntry, Refinement, short_id
 from .messages import Tool
 from .text import counted, head_and_tail
 

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator
 
-from ..core.harness import Revision
+from ..core.harness.state import Revision
 
 FIELDS = ("content", "code")
 

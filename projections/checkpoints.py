@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 
 from ..core.events import CellFinished, GateFinished, RunStarted, WorkspaceCheckpointed
-from ..core.records import Record
+from ..core.log.records import Record
 from ..core.values import Value
 
 

@@ -19,8 +19,8 @@ from ..core.events import (
     ModelRequested,
     ModelSwitched,
 )
+from ..core.log.records import Record
 from ..core.messages import StopReason, Text, Thinking
-from ..core.records import Record
 from ..core.text import one_line
 
 Update = dict[str, Any]

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from ..core import bisection, experiments, statistics
 from ..core.events import Arm, AttemptFinished, ExperimentKind, Outcome
-from ..core.records import Record
-from ..core.statistics import Interval, mean
-from ..core.streams import experiment_of
+from ..core.experiments import bisection, statistics
+from ..core.experiments import state as experiments
+from ..core.experiments.statistics import Interval, mean
+from ..core.log.records import Record
+from ..core.log.streams import experiment_of
 from ..core.values import Value
 
 State = experiments.Experiment

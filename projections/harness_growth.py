@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Iterable, Iterator
 
-from ..core.entries import Entry, Key, Scope
 from ..core.events import RefinementApplied
-from ..core.harness import Harness
-from ..core.records import Record
+from ..core.harness.entries import Entry, Key, Scope
+from ..core.harness.state import Harness
+from ..core.log.records import Record
 from ..core.values import Value
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from ..core import harness
-from ..core.entries import Change, Scope
-from ..core.harness import Harness
-from ..core.records import Record
+from ..core.harness import state as harness
+from ..core.harness.entries import Change, Scope
+from ..core.harness.state import Harness
+from ..core.log.records import Record
 
 
 def at_position(records: Iterable[Record], position: int) -> Harness:

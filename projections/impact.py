@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from ..core.entries import Change
-from ..core.harness import Harness, Refinement, Revision, short_id
-from ..core.streams import split_event_id
+from ..core.harness.entries import Change
+from ..core.harness.state import Harness, Refinement, Revision, short_id
+from ..core.log.streams import split_event_id
 from .trail import Trail, entry_name
 
 _MIN_QUOTE = 12

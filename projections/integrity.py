@@ -7,9 +7,9 @@ from itertools import islice
 
 from ..core.errors import UsageError
 from ..core.events import KernelSnapshotted, StoreCreated
-from ..core.records import Record, Tip, damage_in, fault_in
-from ..core.snapshot_access import Drops
-from ..core.streams import STORE_STREAM, split_event_id, store_of
+from ..core.log.records import Record, Tip, damage_in, fault_in
+from ..core.log.snapshot_access import Drops
+from ..core.log.streams import STORE_STREAM, split_event_id, store_of
 from ..core.values import Value, sha256
 
 MAX_PROBLEMS = 100

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from ..core.harness import Harness, Refinement
+from ..core.harness.state import Harness, Refinement
 from ..core.values import Value
 from .views import Impact
 

@@ -19,9 +19,9 @@ from ..core.events import (
     NoticeGiven,
     RunFinished,
 )
+from ..core.log.records import Record
 from ..core.messages import Part, Text, Thinking, ToolCall, Usage, calls_of
 from ..core.prompts import IPYTHON
-from ..core.records import Record
 from ..core.values import deeper_than
 from .sessions import SessionRow
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from ..core.diffs import file_text
 from ..core.events import HostCalled
+from ..core.harness.diffs import file_text
+from ..core.log.records import Record
 from ..core.prompts import BACKGROUND_LABEL
-from ..core.records import Record
 from ..core.values import sha256
 
 MAX_DIFF_LINES = 200

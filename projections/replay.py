@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from ..core import harness, session
-from ..core.entries import Scope, scopes_of
 from ..core.events import (
     EntryVersion,
     HarnessRendered,
@@ -14,11 +12,14 @@ from ..core.events import (
     RefineStarted,
     Unreadable,
 )
-from ..core.harness import Harness, Refinement, harness_digest, short_id
-from ..core.lens import lens_of
+from ..core.harness import state as harness
+from ..core.harness.entries import Scope, scopes_of
+from ..core.harness.lens import lens_of
+from ..core.harness.state import Harness, Refinement, harness_digest, short_id
+from ..core.log.records import Record
 from ..core.messages import ModelChoice, Request
-from ..core.records import Record
-from ..core.session import Session
+from ..core.session import state as session
+from ..core.session.state import Session
 from ..core.values import Value, sha256
 from .harness_history import at_version
 

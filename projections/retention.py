@@ -14,10 +14,10 @@ from ..core.events import (
     SessionStarted,
     SnapshotRefused,
 )
-from ..core.records import Record
-from ..core.snapshot_access import Drops
-from ..core.snapshots import KEPT
-from ..core.streams import session_of, split_event_id
+from ..core.log.records import Record
+from ..core.log.snapshot_access import Drops
+from ..core.log.streams import session_of, split_event_id
+from ..core.session.snapshots import KEPT
 
 
 class Retention:

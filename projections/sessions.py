@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from ..core.budget import counted_tokens
 from ..core.errors import UsageError
 from ..core.events import (
     MessageReceived,
@@ -17,8 +16,9 @@ from ..core.events import (
     Unreadable,
     tags_of,
 )
-from ..core.records import Record, damaged_log
-from ..core.streams import session_of, split_event_id
+from ..core.log.records import Record, damaged_log
+from ..core.log.streams import session_of, split_event_id
+from ..core.session.budget import counted_tokens
 from ..core.text import one_line
 from ..core.values import Value
 

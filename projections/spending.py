@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..core.events import ModelReplied, tag_of
-from ..core.records import Record
+from ..core.log.records import Record
 from ..core.values import Value
 
 _REPLIED = tag_of(ModelReplied)

@@ -19,8 +19,8 @@ from ..core.events import (
     SessionStarted,
     tags_of,
 )
-from ..core.records import Record
-from ..core.streams import split_event_id
+from ..core.log.records import Record
+from ..core.log.streams import split_event_id
 
 TYPES = tags_of(
     SessionStarted,

@@ -1,7 +1,5 @@
 """A tree of sessions as a person reads it: each agent's conversation, and how it stands."""
 
-from ..core import autonomy, budget
-from ..core.budget import Spend
 from ..core.events import (
     AgentDeleted,
     AgentSpawned,
@@ -33,9 +31,11 @@ from ..core.events import (
     WorkerDied,
     WorkerReleased,
 )
+from ..core.log.records import Record
+from ..core.log.streams import receiver_of, session_of
 from ..core.messages import Thinking, text_of
-from ..core.records import Record
-from ..core.streams import receiver_of, session_of
+from ..core.session import autonomy, budget
+from ..core.session.budget import Spend
 from ..core.values import Value
 
 

@@ -4,10 +4,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..core import entries, harness
-from ..core.diffs import diff_of
+from ..core.harness import entries
+from ..core.harness import state as harness
+from ..core.harness.diffs import diff_of
+from ..core.log.records import Record
 from ..core.ports import Log
-from ..core.records import Record
 from ..core.values import Value
 from .sessions import SessionRow
 

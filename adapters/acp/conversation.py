@@ -6,17 +6,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Literal
 
-from ...core import orders, slash, stopping, waking
-from ...core.duty import Desk
 from ...core.errors import RefoldError, UsageError
 from ...core.events import RefineRequested
-from ...core.lineage import history
+from ...core.live.duty import Desk
+from ...core.log.lineage import history
+from ...core.log.records import Record
+from ...core.log.streams import session_of
+from ...core.loop import orders, slash, stopping, waking
+from ...core.loop.slash import ChangeGoal, Heartbeat, Order, Say, Undo
+from ...core.loop.tree import Tree
 from ...core.messages import Purpose
 from ...core.ports import OnDelta
-from ...core.records import Record
-from ...core.slash import ChangeGoal, Heartbeat, Order, Say, Undo
-from ...core.streams import session_of
-from ...core.tree import Tree
 from ...projections.editor_updates import EditorUpdates, Update, fenced
 from ...projections.views import RunResult
 from ..api import asking, ordering, running, trail_cache

@@ -1,7 +1,7 @@
 """What a prompt asks of which session, and the commands that need no run."""
 
 from ...core.errors import UsageError
-from ...core.slash import Heartbeat, Prompt, Say, SetGoal, Undo, read_prompt
+from ...core.loop.slash import Heartbeat, Prompt, Say, SetGoal, Undo, read_prompt
 from ...projections.sessions import SessionRow
 from ...projections.views import RunResult
 from . import changing, resuming

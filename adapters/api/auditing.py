@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...core import harness, session
 from ...core.errors import UsageError
 from ...core.events import BlobsDropped, ModelRequested, RefinementProposed, tags_of
-from ...core.harness import Harness, Refinement
-from ...core.lineage import harness_of, history, inherited
-from ...core.records import Record, damage_in, damaged_log
-from ...core.streams import store_of
+from ...core.harness import state as harness
+from ...core.harness.state import Harness, Refinement
+from ...core.log.lineage import harness_of, history, inherited
+from ...core.log.records import Record, damage_in, damaged_log
+from ...core.log.streams import store_of
+from ...core.session import state as session
 from ...projections import integrity, replay, sessions
 from ...projections.integrity import Problem, Verification
 from ...projections.replay import RebuiltRequest, Replay

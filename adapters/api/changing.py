@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ...core import entries, refinements
-from ...core.edits import Origin, Propose, already_so
-from ...core.entries import GLOBAL, Level, Scope, scope_at
 from ...core.errors import RefoldError, UsageError
 from ...core.events import CellStarted, tags_of
-from ...core.harness import Harness, Refinement
-from ...core.lens import write_scope_of
-from ...core.rollbacks import RollBack
-from ...core.streams import session_stream
-from ...core.verdicts import Approve, Promote, Reject
-from ...core.workbench import new_refinement_id
+from ...core.harness import entries, refinements
+from ...core.harness.edits import Origin, Propose, already_so
+from ...core.harness.entries import GLOBAL, Level, Scope, scope_at
+from ...core.harness.lens import write_scope_of
+from ...core.harness.rollbacks import RollBack
+from ...core.harness.state import Harness, Refinement
+from ...core.harness.verdicts import Approve, Promote, Reject
+from ...core.log.streams import session_stream
+from ...core.loop.workbench import new_refinement_id
 from ...projections import views
 from .home import Folder, Home
 from .tracing import Tracer

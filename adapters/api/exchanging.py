@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...core.errors import RefoldError, UsageError
 from ...core.events import SnapshotsApproved
+from ...core.log.snapshot_access import awaiting_approval
 from ...core.secrets import Secrets
-from ...core.snapshot_access import awaiting_approval
 from ..exchange import archive, packing, prime_harness, prime_home, prime_sessions, unpacking
 from ..exchange.intake import Intake
 from ..exchange.outcomes import Exported, Imported, SourceProblem

@@ -8,10 +8,10 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from ...core import experiments
 from ...core.errors import UsageError
 from ...core.events import Arm, Autonomy, ExperimentKind, Limits, Outcome, Setup, Slot
-from ...core.model_steps import check_priced
+from ...core.experiments import state as experiments
+from ...core.loop.model_steps import check_priced
 from ...projections import experiments as findings
 from ..diagnostics import Diagnostics
 from ..experiments import cluster, planning

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...core import loose_ends
-from ...core.entries import Scope
 from ...core.errors import StorageError, UsageError
 from ...core.events import (
     CellFinished,
@@ -23,15 +21,17 @@ from ...core.events import (
     Setup,
     Unreadable,
 )
-from ...core.harness import short_id
-from ...core.lens import scopes_seen
-from ...core.lineage import history
-from ...core.records import Record
-from ...core.session import Recover, Session
-from ...core.snapshot_access import why_unloadable
-from ...core.streams import event_id, harness_stream, store_of
+from ...core.harness.entries import Scope
+from ...core.harness.lens import scopes_seen
+from ...core.harness.state import short_id
+from ...core.log.lineage import history
+from ...core.log.records import Record
+from ...core.log.snapshot_access import why_unloadable
+from ...core.log.streams import event_id, harness_stream, store_of
+from ...core.loop.workbench import Workbench
+from ...core.session import loose_ends
+from ...core.session.state import Recover, Session
 from ...core.text import counted, encodable
-from ...core.workbench import Workbench
 from ...projections.checkpoints import Checkpoint, Checkpoints
 from ...projections.sessions import SessionRow
 from ...projections.views import Fork

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...core import harness
-from ...core.entries import Scope, scopes_of
 from ...core.errors import UsageError
 from ...core.events import Fact, SessionStarted
-from ...core.harness import Harness, Refinement
-from ...core.journal import Journal, Writer, stateless
-from ...core.lens import Lens, lens_of, scopes_seen
-from ...core.records import Record, intact
-from ...core.refinements import Command
+from ...core.harness import state as harness
+from ...core.harness.entries import Scope, scopes_of
+from ...core.harness.lens import Lens, lens_of, scopes_seen
+from ...core.harness.refinements import Command
+from ...core.harness.state import Harness, Refinement
+from ...core.log.journal import Journal, Writer, stateless
+from ...core.log.records import Record, intact
+from ...core.log.streams import STORE_STREAM, event_id, harness_stream, store_of
+from ...core.loop.workbench import open_harness, stage_refinement
 from ...core.secrets import Secrets
-from ...core.streams import STORE_STREAM, event_id, harness_stream, store_of
-from ...core.workbench import open_harness, stage_refinement
 from ...projections import harness_history, sessions, views
 from ...projections.replay import scopes_around
 from ...projections.sessions import SessionRow

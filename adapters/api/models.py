@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ...core.diffs import ReadBlob
+from ...core.harness.diffs import ReadBlob
 from ...core.ports import Model
 from ...core.secrets import Secrets
 from ..diagnostics import Diagnostics

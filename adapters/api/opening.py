@@ -9,10 +9,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ...core import loose_ends, orders, slash
-from ...core.calls import RetryPolicy
-from ...core.cells import MAX_CELL_SECONDS
-from ...core.compaction import CompactionPolicy
 from ...core.errors import UsageError
 from ...core.events import (
     Autonomy,
@@ -24,15 +20,20 @@ from ...core.events import (
     Setup,
     tags_of,
 )
-from ...core.journal import Writer
-from ...core.limits import autonomy_for
+from ...core.log.journal import Writer
+from ...core.log.records import Record
+from ...core.loop import orders, slash
+from ...core.loop.model_steps import check_priced
+from ...core.loop.slash import Order, SetGoal
+from ...core.loop.tree import Policy, Ports, Tree
+from ...core.loop.workbench import Workbench
 from ...core.messages import Purpose
-from ...core.model_steps import check_priced
 from ...core.ports import Game, OnDelta
-from ...core.records import Record
-from ...core.slash import Order, SetGoal
-from ...core.tree import Policy, Ports, Tree
-from ...core.workbench import Workbench
+from ...core.session import loose_ends
+from ...core.session.calls import RetryPolicy
+from ...core.session.cells import MAX_CELL_SECONDS
+from ...core.session.compaction import CompactionPolicy
+from ...core.session.limits import autonomy_for
 from ...projections.sessions import SessionRow
 from ..checkpoints.capturing import WorkspaceFiles
 from ..config import context_files

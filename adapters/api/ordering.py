@@ -2,11 +2,11 @@
 
 from typing import cast
 
-from ...core import orders
 from ...core.errors import UsageError
 from ...core.events import Autonomy
-from ...core.limits import autonomy_for
-from ...core.slash import Order, Rename, SetAutonomy, SetModel
+from ...core.loop import orders
+from ...core.loop.slash import Order, Rename, SetAutonomy, SetModel
+from ...core.session.limits import autonomy_for
 from ...projections.sessions import SessionRow
 from .home import Home
 from .options import RunOptions

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ...core.entries import Scope
 from ...core.errors import UsageError
 from ...core.events import InheritedScope, SessionStarted, Setup
-from ...core.harness import short_id
-from ...core.streams import event_id, harness_stream
+from ...core.harness.entries import Scope
+from ...core.harness.state import short_id
+from ...core.log.streams import event_id, harness_stream
 from ...core.values import Value
 from .home import Home, Moment
 

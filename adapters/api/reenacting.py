@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ...core import prompts, session
+from ...core import prompts
 from ...core.errors import UsageError
 from ...core.events import (
     CellFinished,
@@ -23,13 +23,14 @@ from ...core.events import (
     SandboxMode,
     WorkspaceCheckpointed,
 )
-from ...core.host_calls import greeting, recorded
-from ...core.lineage import inherited
+from ...core.host.host_calls import greeting, recorded
+from ...core.log.lineage import inherited
+from ...core.log.records import Record
+from ...core.log.snapshot_access import why_unloadable
 from ...core.ports import GREETING, CellResult, HostAnswer
-from ...core.records import Record
 from ...core.secrets import Secrets
-from ...core.session import Session
-from ...core.snapshot_access import why_unloadable
+from ...core.session import state as session
+from ...core.session.state import Session
 from ...core.values import map_strings
 from ...projections import reenactment
 from ...projections.reenactment import Answers, call_text, comparable

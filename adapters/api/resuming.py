@@ -2,8 +2,8 @@
 
 from ...core.errors import StorageError
 from ...core.events import KernelSnapshotted, SnapshotRefused, Unreadable, tags_of
-from ...core.lineage import history
-from ...core.snapshot_access import awaiting_approval
+from ...core.log.lineage import history
+from ...core.log.snapshot_access import awaiting_approval
 from ...projections.sessions import SessionRow, continuation_of
 from .home import Home
 

@@ -4,15 +4,16 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
-from ...core import mail, slash, stopping
 from ...core.errors import UsageError
 from ...core.events import RefineRequested
+from ...core.log.records import Record
+from ...core.loop import slash, stopping
+from ...core.loop.slash import ChangeGoal, Order
+from ...core.loop.workbench import Workbench
 from ...core.messages import Purpose
 from ...core.ports import Game, OnDelta
-from ...core.records import Record
-from ...core.session import Session
-from ...core.slash import ChangeGoal, Order
-from ...core.workbench import Workbench
+from ...core.session import mail
+from ...core.session.state import Session
 from ...projections.sessions import SessionRow
 from ...projections.views import RunResult, event_view
 from ..daemon.handover import take_over

@@ -8,10 +8,10 @@ from typing import get_args
 import msgspec
 from msgspec.structs import replace
 
-from ...core.cells import MAX_CELL_SECONDS
-from ...core.entries import Scope
 from ...core.errors import UsageError
 from ...core.events import Review, Sandbox, SandboxMode, Setup, Trial
+from ...core.harness.entries import Scope
+from ...core.session.cells import MAX_CELL_SECONDS
 from ..config.settings import THINKING_LEVELS, Models, Settings, read_models, read_settings
 from ..config.workspace import project_of, workspace_at
 from ..providers.credentials import environment_without_keys, known_secrets

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self, Unpack
 
-from ...core.entries import Kind, Level
 from ...core.errors import RefoldError, UsageError
 from ...core.events import SandboxMode
-from ...core.slash import Heartbeat, Undo
+from ...core.harness.entries import Kind, Level
+from ...core.loop.slash import Heartbeat, Undo
 from ...projections import harness_history, views
 from ...projections.experiments import Experiment
 from ...projections.integrity import Verification

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...core.entries import Kind
 from ...core.errors import UsageError
 from ...core.events import CellFinished, CellStarted, ModelReplied, tags_of
-from ...core.harness import Harness, Refinement
-from ...core.streams import event_id, harness_stream, session_of
+from ...core.harness.entries import Kind
+from ...core.harness.state import Harness, Refinement
+from ...core.log.streams import event_id, harness_stream, session_of
 from ...projections import blame, impact
 from ...projections.impact import Exposure
 from ...projections.views import BlameLine, Impact

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from ...core.errors import UsageError
-from ...core.tasks import TaskFile
+from ...core.experiments.tasks import TaskFile
 from ...core.text import encodable
 from ...core.values import Value
 from ..config.text_files import Warn, read_text

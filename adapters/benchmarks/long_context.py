@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
-from ...core.tasks import Task
+from ...core.experiments.tasks import Task
 from ...core.text import one_line
 from ...core.values import Value
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from ...core.tasks import Task
+from ...core.experiments.tasks import Task
 
 _COMPARISONS = ("more common", "less common", "same frequency")
 # OOLONG takes a shorter text for the answer itself, and searches a longer one.

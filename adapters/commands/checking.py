@@ -79,7 +79,7 @@ def verify(head: str | None, as_json: bool) -> None:
 @json_option
 def rebuild(as_json: bool) -> None:
     """Throw the caches away, and fold all state again from the log."""
-    from ...core import session
+    from ...core.session import state as session
     from ..api import trail_cache
     from ..store.state_cache import discard_states
 

@@ -62,7 +62,7 @@ def _sessions(store: "Store") -> Iterable[str]:
 
 
 def _refinements(store: "Store") -> Iterable[str]:
-    from ...core.harness import short_id
+    from ...core.harness.state import short_id
 
     return (short_id(one.id) for one in store.refinements())
 

@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import click
 
-from ...core import slash
 from ...core.errors import RefoldError, UsageError
 from ...core.events import RunFinished, RunStatus
+from ...core.loop import slash
 from ...projections.views import RunResult
 from ..api.options import RunOptions
 from ..api.store import Store

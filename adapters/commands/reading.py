@@ -23,7 +23,7 @@ _FOLLOW_SECONDS = 0.1
 @json_option
 def list_sessions(everything: bool, as_json: bool) -> None:
     """List the sessions."""
-    from ...core.records import damaged_log
+    from ...core.log.records import damaged_log
     from ..terminal.events import session_table
 
     sessions = [one for one in store().sessions() if everything or not one.experiment]

@@ -10,7 +10,7 @@ from ..terminal.screen import Aside, is_interactive
 from .common import examples, json_option, out, report, report_all, report_change, store
 
 if TYPE_CHECKING:
-    from ...core.entries import Level
+    from ...core.harness.entries import Level
     from ..api.store import Store
 
 _refinement = click.argument("id", metavar="REFINEMENT")

@@ -115,7 +115,7 @@ async def _until_signalled(running: Coroutine[Any, Any, T]) -> T:
 
 
 def _print(result: "RunResult", screen: Screen, *, is_command: bool) -> None:
-    from ...core.harness import short_id
+    from ...core.harness.state import short_id
     from ..terminal.refinements import refinement_lines
 
     refinement = result.refinement

@@ -7,7 +7,7 @@ import click
 from .common import KINDS, conflicts_as_json, examples, json_option, report, report_all, store
 
 if TYPE_CHECKING:
-    from ...core.entries import Kind
+    from ...core.harness.entries import Kind
 
 
 @click.command(epilog=examples("refold blame memory test_command"))

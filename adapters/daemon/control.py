@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
-from ...core.duty import Desk, Duty
 from ...core.errors import RefoldError, UsageError
 from ...core.events import (
     MessageSent,
@@ -15,10 +14,11 @@ from ...core.events import (
     WorkerReleased,
     WorkerRequested,
 )
-from ...core.harness import short_id
-from ...core.slash import ChangeGoal, Heartbeat, Prompt, Say, Undo, read_prompt
+from ...core.harness.state import short_id
+from ...core.live.duty import Desk, Duty
+from ...core.loop.slash import ChangeGoal, Heartbeat, Prompt, Say, Undo, read_prompt
+from ...core.loop.workbench import Workbench
 from ...core.values import Value
-from ...core.workbench import Workbench
 from ...projections.sessions import SessionRow
 from ...projections.views import Sent, Session
 from ..api import changing

@@ -9,16 +9,16 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from ...core import mail
-from ...core.duty import Desk
-from ...core.entries import scopes_of
 from ...core.errors import RefoldError
 from ...core.events import AgentSpawned, MessageReceived, MessageTaken, RunFinished, tags_of
-from ...core.journal import Writer
-from ...core.records import Record
+from ...core.harness.entries import scopes_of
+from ...core.live.duty import Desk
+from ...core.log.journal import Writer
+from ...core.log.records import Record
+from ...core.log.streams import duty_stream, harness_stream, inbox_stream, session_stream, store_of
 from ...core.secrets import Secrets
-from ...core.session import CRASH
-from ...core.streams import duty_stream, harness_stream, inbox_stream, session_stream, store_of
+from ...core.session import mail
+from ...core.session.state import CRASH
 from ...projections.sessions import SessionRow
 from ...projections.views import Event, event_view
 from ..api.auditing import undamaged

@@ -3,12 +3,12 @@
 import asyncio
 import time
 
-from ...core.duty import Desk, Duty
 from ...core.errors import SessionBusyError
 from ...core.events import RunFinished, RunStarted, WorkerReleased
-from ...core.session import Recover
-from ...core.streams import duty_stream
-from ...core.workbench import Workbench
+from ...core.live.duty import Desk, Duty
+from ...core.log.streams import duty_stream
+from ...core.loop.workbench import Workbench
+from ...core.session.state import Recover
 from ...projections.sessions import SessionRow
 from ..api.home import Home
 from .roster import top_of

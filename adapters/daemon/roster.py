@@ -2,9 +2,9 @@
 
 import socket
 
-from ...core import duty
-from ...core.duty import Duty
-from ...core.streams import store_of
+from ...core.live import duty
+from ...core.live.duty import Duty
+from ...core.log.streams import store_of
 from ...projections.sessions import SessionRow
 from ..api.home import Home
 from ..store.sqlite.log import SqliteLog

@@ -7,11 +7,11 @@ import tzlocal
 from cronsim import CronSim, CronSimError
 from msgspec.structs import replace
 
-from ...core import schedules
-from ...core.duty import Desk, Duty, Timer
 from ...core.errors import UsageError
 from ...core.events import ScheduleAdded
-from ...core.slash import Heartbeat, Undo
+from ...core.live import schedules
+from ...core.live.duty import Desk, Duty, Timer
+from ...core.loop.slash import Heartbeat, Undo
 from ...projections.sessions import SessionRow
 from ...projections.views import Schedule
 from ..api.home import Home

@@ -4,9 +4,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
-from ...core import orders
 from ...core.errors import UsageError
-from ...core.slash import Heartbeat, Order, Say, SetGoal, Undo
+from ...core.loop import orders
+from ...core.loop.slash import Heartbeat, Order, Say, SetGoal, Undo
 from ...projections.sessions import SessionRow
 from ..api import resuming
 from ..api.home import Home

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...core.duty import DEATHS_FORGOTTEN_SECONDS, MAX_DEATHS, Desk, Duty, pause_before_restart
 from ...core.errors import RefoldError
 from ...core.events import WorkerDied
+from ...core.live.duty import DEATHS_FORGOTTEN_SECONDS, MAX_DEATHS, Desk, Duty, pause_before_restart
 from ..api.home import Home
 from . import timing, wire
 from .handover import give_up

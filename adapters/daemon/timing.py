@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from ...core.duty import Duty, Timer
+from ...core.live.duty import Duty, Timer
 
 
 @lru_cache(maxsize=4_096)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from ...core.errors import RefoldError
 from ...core.events import ModelFailed, ModelReplied, ModelRequested
+from ...core.log.records import Record
+from ...core.log.streams import session_of
 from ...core.messages import Purpose
 from ...core.ports import OnDelta
-from ...core.records import Record
-from ...core.streams import session_of
 from ...core.text import encodable
 from . import reaching
 from .link import Link

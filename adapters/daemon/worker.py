@@ -12,12 +12,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...core import stopping, waking
-from ...core.duty import Desk, Duty
-from ...core.effects import FinishRun
 from ...core.errors import RefoldError, SessionBusyError, UsageError
 from ...core.events import WorkerReleased, WorkerStarted
-from ...core.tree import LOOK_SECONDS, Tree
+from ...core.live.duty import Desk, Duty
+from ...core.loop import stopping, waking
+from ...core.loop.tree import LOOK_SECONDS, Tree
+from ...core.session.effects import FinishRun
 from ..api import trail_cache
 from ..api.home import Home
 from ..api.opening import Opening

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ...core.harness import short_id
+from ...core.harness.state import short_id
 from ..api.store import Store, open_store
 from ..terminal.screen import Screen, Span
 from . import factory, story

@@ -16,8 +16,8 @@ import zstandard
 
 from ...core.errors import RefoldError, StorageError, UsageError
 from ...core.events import FACTS, KernelSnapshotted, RefinementProposed, SessionStarted, Unreadable
-from ...core.records import Header, Record, Tip, fault_in, unseal
-from ...core.streams import session_of, split_event_id
+from ...core.log.records import Header, Record, Tip, fault_in, unseal
+from ...core.log.streams import session_of, split_event_id
 from ...core.text import one_line
 from ...core.values import Value, sha256
 from ..store.files import draft_beside, storage_error, sync

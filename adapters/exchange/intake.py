@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ...core import refinements
-from ...core.harness import Harness, Refinement
-from ...core.importing import Import
-from ...core.journal import Writer
-from ...core.records import Record
+from ...core.harness import refinements
+from ...core.harness.importing import Import
+from ...core.harness.state import Harness, Refinement
+from ...core.log.journal import Writer
+from ...core.log.records import Record
+from ...core.log.streams import session_of
+from ...core.loop.workbench import open_harness
 from ...core.secrets import Secrets
-from ...core.streams import session_of
 from ...core.values import Value
-from ...core.workbench import open_harness
 from ..store.log import EventLog
 from ..world import SystemWorld
 from .outcomes import Imported, SourceProblem

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ...core import harness
-from ...core.entries import Key, Scope, scopes_of
 from ...core.events import SessionConfigured, SessionStarted
-from ...core.harness import Harness
-from ...core.lens import scopes_seen
-from ...core.lineage import harness_of, history
+from ...core.harness import state as harness
+from ...core.harness.entries import Key, Scope, scopes_of
+from ...core.harness.lens import scopes_seen
+from ...core.harness.state import Harness
+from ...core.log.lineage import harness_of, history
+from ...core.log.records import Record
+from ...core.log.snapshot_access import drops_in
+from ...core.log.streams import session_of, store_of
 from ...core.ports import Log
-from ...core.records import Record
-from ...core.snapshot_access import drops_in
-from ...core.streams import session_of, store_of
 from ...core.values import Value
 from ...projections.sessions import SessionRow, Sessions
 from .prime_entries import PRIME_STORE

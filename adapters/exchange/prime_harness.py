@@ -10,10 +10,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from ...core.entries import GLOBAL, Change, Entry, Key, Kind, Scope
 from ...core.events import RefinementProposed
-from ...core.harness import Harness
-from ...core.importing import Import
+from ...core.harness.entries import GLOBAL, Change, Entry, Key, Kind, Scope
+from ...core.harness.importing import Import
+from ...core.harness.state import Harness
 from ...core.secrets import Secrets
 from ...core.text import one_line
 from ...core.values import Value, digest_of, map_strings

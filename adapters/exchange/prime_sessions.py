@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ...core import session
 from ...core.events import Actor, ContextCompacted, Fact, SessionStarted, Setup, SourceRead
-from ...core.records import Record, Tip, intact, seal
-from ...core.session import Session
-from ...core.streams import event_id, session_stream
+from ...core.log.records import Record, Tip, intact, seal
+from ...core.log.streams import event_id, session_stream
+from ...core.session import state as session
+from ...core.session.state import Session
 from ...core.values import Value, digest_of
 from ...projections.sessions import Sessions
 from .intake import Intake

@@ -10,7 +10,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from ...core import loose_ends, prompts
+from ...core import prompts
 from ...core.events import (
     Actor,
     CellFinished,
@@ -24,7 +24,8 @@ from ...core.events import (
     SessionConfigured,
 )
 from ...core.messages import Part, Text, Thinking, ToolCall, Usage
-from ...core.session import Session
+from ...core.session import loose_ends
+from ...core.session.state import Session
 from .prime_entries import PRIME_STORE, Block, Entry, Message, Tokens, shown
 
 # Prime Agent shows these to the user, and never to the model.

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ...core import harness
 from ...core.errors import RefoldError
 from ...core.events import BlobsDropped, BodiesSupplied, Fact
-from ...core.harness import Harness
-from ...core.importing import Import
-from ...core.lineage import harness_of
+from ...core.harness import state as harness
+from ...core.harness.importing import Import
+from ...core.harness.state import Harness
+from ...core.log.lineage import harness_of
+from ...core.log.records import Record, Tip, intact, seal
+from ...core.log.snapshot_access import awaiting_approval
+from ...core.log.streams import STORE_STREAM, session_of, store_of
 from ...core.ports import Log
-from ...core.records import Record, Tip, intact, seal
-from ...core.snapshot_access import awaiting_approval
-from ...core.streams import STORE_STREAM, session_of, store_of
 from ...projections.sessions import Sessions
 from .archive import Archive, blobs_of
 from .intake import Arrival, Intake

@@ -7,9 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...core import experiments
-from ...core.budget import counted_tokens
-from ...core.entries import Scope
 from ...core.errors import RefoldError, StorageError
 from ...core.events import (
     AttemptFinished,
@@ -22,10 +19,13 @@ from ...core.events import (
     SessionStarted,
     Slot,
 )
-from ...core.experiments import Experiment
-from ...core.records import Record
-from ...core.slash import Refine, Say
-from ...core.tasks import Task
+from ...core.experiments import state as experiments
+from ...core.experiments.state import Experiment
+from ...core.experiments.tasks import Task
+from ...core.harness.entries import Scope
+from ...core.log.records import Record
+from ...core.loop.slash import Refine, Say
+from ...core.session.budget import counted_tokens
 from ...core.text import head_and_tail
 from ...projections.views import RunResult
 from ..api import running

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 
-from ...core import experiments
 from ...core.errors import RefoldError, SessionBusyError, StorageError
 from ...core.events import ExperimentFinished, ExperimentResumed, Limits, Outcome, Slot
-from ...core.experiments import Experiment
+from ...core.experiments import state as experiments
+from ...core.experiments.state import Experiment
 from ...core.text import counted, one_line
 from .attempts import give_up_open
 from .notebook import Notebook

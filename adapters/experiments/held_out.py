@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ...core.errors import RefoldError, StorageError
 from ...core.events import Arm, Check, GuardTried, Limits, Outcome, Setup, Slot, Trial
-from ...core.session import Session
+from ...core.session.state import Session
 from ...core.text import encodable
 from ...projections.experiments import Experiment
 from ..api.home import Home

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 from ...core.errors import RefoldError
 from ...core.events import Setup
-from ...core.streams import session_stream
-from ...core.tasks import Task, score_of
+from ...core.experiments.tasks import Task, score_of
+from ...core.log.streams import session_stream
 from ...core.text import head_and_tail, one_line
 from ..api.home import Home
 from ..api.setup import catalog_for

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import msgspec
 
-from ...core import experiments
 from ...core.errors import UsageError
 from ...core.events import (
     AttemptFinished,
@@ -13,10 +12,11 @@ from ...core.events import (
     Fact,
     tags_of,
 )
-from ...core.experiments import Experiment
-from ...core.journal import Journal, Writer
-from ...core.streams import experiment_of, experiment_stream
-from ...core.tasks import Task
+from ...core.experiments import state as experiments
+from ...core.experiments.state import Experiment
+from ...core.experiments.tasks import Task
+from ...core.log.journal import Journal, Writer
+from ...core.log.streams import experiment_of, experiment_stream
 from ...projections import experiments as findings
 from ..api.home import Home
 from ..config.settings import read_models

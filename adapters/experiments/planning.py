@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ...core.entries import Scope
 from ...core.errors import UsageError
 from ...core.events import (
     Arm,
@@ -17,8 +16,9 @@ from ...core.events import (
     Limits,
     Setup,
 )
-from ...core.harness import short_id
-from ...core.streams import event_id, harness_stream
+from ...core.harness.entries import Scope
+from ...core.harness.state import short_id
+from ...core.log.streams import event_id, harness_stream
 from ...core.text import encodable
 from ..api.home import Home, Moment
 from ..api.pinning import Pinned, pinned

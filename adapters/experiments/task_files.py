@@ -14,7 +14,7 @@ import msgspec
 
 from ...core.errors import UsageError
 from ...core.events import Limits
-from ...core.tasks import MATCHES, NUMBER, Task, TaskFile
+from ...core.experiments.tasks import MATCHES, NUMBER, Task, TaskFile
 from ...core.text import encodable, one_line
 from ...core.values import Value, map_strings, sha256
 from ..benchmarks import arc_files

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...core.diffs import ReadBlob
 from ...core.events import Setup
-from ...core.tasks import TaskFile
+from ...core.experiments.tasks import TaskFile
+from ...core.harness.diffs import ReadBlob
 from ..api.home import Home
 from ..api.setup import catalog_for
 from ..providers.credentials import environment_without_keys

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psutil
 
-from ...core.streams import session_of, store_of
+from ...core.log.streams import session_of, store_of
 from .inside.layout import MODULE
 
 

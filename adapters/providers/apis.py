@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...core.diffs import ReadBlob
+from ...core.harness.diffs import ReadBlob
 from ...core.messages import ModelChoice, Request
 from . import (
     anthropic_messages,

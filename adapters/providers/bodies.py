@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from ...core.diffs import ReadBlob
+from ...core.harness.diffs import ReadBlob
 from ...core.messages import ModelChoice, Request
 from .apis import APIS, body_of
 from .wire import go_as_they_are

@@ -4,7 +4,7 @@ import base64
 
 from msgspec.structs import replace
 
-from ...core.diffs import ReadBlob
+from ...core.harness.diffs import ReadBlob
 from ...core.messages import Message, ModelChoice, Request, Text
 
 # Providers refuse a request with more, and it would be the same at every later turn.

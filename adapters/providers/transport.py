@@ -14,7 +14,7 @@ import httpx
 from httpx_sse import EventSource
 from msgspec.structs import replace
 
-from ...core.diffs import ReadBlob
+from ...core.harness.diffs import ReadBlob
 from ...core.messages import Failure, ModelChoice, Purpose, Reply, Request, ToolCall, Usage
 from ...core.ports import OnDelta, Wire
 from ...core.secrets import Secrets

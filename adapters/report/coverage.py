@@ -4,8 +4,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Container, Mapping
 
-from ...core.harness import Harness
-from ...core.lineage import inherited
+from ...core.harness.state import Harness
+from ...core.log.lineage import inherited
 from ...core.ports import Log
 from ...projections.sessions import SessionRow, Sessions
 from ...projections.views import Impact

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from ...core.entries import scopes_of
 from ...core.errors import RefoldError
-from ...core.harness import Harness, short_id
-from ...core.records import Record, damaged_log
-from ...core.streams import experiment_of
+from ...core.harness.entries import scopes_of
+from ...core.harness.state import Harness, short_id
+from ...core.log.records import Record, damaged_log
+from ...core.log.streams import experiment_of
 from ...core.text import head_and_tail
 from ...core.values import map_strings
 from ...projections import experiments, harness_growth, harness_history, kinship, spending, views

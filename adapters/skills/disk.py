@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ...core.entries import Level
 from ...core.errors import UsageError
+from ...core.harness.entries import Level
 from ...core.ports import FoundSkill
 from ...core.secrets import Secrets
 from ..config.text_files import Warn

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import yaml
 
-from ...core.diffs import ReadBlob
-from ...core.entries import Entry
 from ...core.errors import UsageError
+from ...core.harness.diffs import ReadBlob
+from ...core.harness.entries import Entry
 from . import skill_md
 from .folders import SKILL_FILE
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from ...core.entries import MAX_EXTRAS, Entry, is_id
+from ...core.harness.entries import MAX_EXTRAS, Entry, is_id
 from ...core.text import one_line
 
 MAX_DESCRIPTION = 1_024

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import zstandard
 
-from ...core.records import damaged_log
+from ...core.log.records import damaged_log
 from ...core.values import sha256
 
 BLOB_ID = re.compile(r"[0-9a-f]{64}")

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from ...core.errors import StaleStreamError
 from ...core.events import StoreCreated
+from ...core.log.records import Record, Tip, damaged_log, seal, unseal
+from ...core.log.streams import STORE_STREAM, event_id, split_event_id
 from ...core.ports import World
-from ...core.records import Record, Tip, damaged_log, seal, unseal
 from ...core.secrets import Secrets
-from ...core.streams import STORE_STREAM, event_id, split_event_id
 from .blobs import Blobs
 from .locks import SessionLocks
 

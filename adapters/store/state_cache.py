@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ... import core
-from ...core.conversation import Link
-from ...core.journal import Journal
+from ...core.log.journal import Journal
+from ...core.log.records import Tip
 from ...core.messages import Message
-from ...core.records import Tip
-from ...core.session import Session
+from ...core.session.conversation import Link
+from ...core.session.state import Session
 from ...core.values import Value, sha256
 from .cache_file import CacheFile
 from .log import EventLog

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from ...core.harness import short_id
-from ...core.streams import session_of
+from ...core.harness.state import short_id
+from ...core.log.streams import session_of
 from ...core.text import counted, one_line
 from ...projections.views import Event, Session
 from .screen import Line, Span, status, table

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import astuple
 
-from ...core.harness import short_id
-from ...core.statistics import FEWEST_PAIRS, Interval, mean
+from ...core.experiments.statistics import FEWEST_PAIRS, Interval, mean
+from ...core.harness.state import short_id
 from ...core.text import counted, one_line
 from ...projections.experiments import ArmResult, Attempt, Experiment, State, progress
 from .events import local_time

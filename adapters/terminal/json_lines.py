@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from ...core.events import RunFinished
-from ...core.streams import session_of
+from ...core.log.streams import session_of
 from ...projections.message_stream import Line, MessageStream
 from ...projections.views import Event
 from ..api.home import Home

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ...core.harness import short_id
-from ...core.streams import session_of
+from ...core.harness.state import short_id
+from ...core.log.streams import session_of
 from ...core.text import counted, one_line
 from ...projections.sessions import SessionRow
 from ...projections.views import Event

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...core.harness import short_id
+from ...core.harness.state import short_id
 from ...core.text import one_line
 from ...projections.views import Edit, Harness, Refinement
 from .events import local_time

@@ -8,8 +8,8 @@ import click
 
 from ...core.errors import RefoldError
 from ...core.events import CellFinished
-from ...core.harness import short_id
-from ...core.trajectory import labelled
+from ...core.harness.state import short_id
+from ...core.refine.trajectory import labelled
 from ...projections.views import Refinement
 from ..api.changing import undo
 from ..api.store import Store

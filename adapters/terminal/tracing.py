@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ...core.harness import short_id
+from ...core.harness.state import short_id
 from ...core.text import counted, one_line
 from ...projections.views import BlameLine, Impact, Refinement
 from .refinements import edit_lines, refinement_lines

@@ -9,7 +9,7 @@ from textual.worker import Worker
 
 from ... import __version__
 from ...core.errors import RefoldError, UsageError
-from ...core.slash import Compact, GoOn, Refine, Say, read_prompt
+from ...core.loop.slash import Compact, GoOn, Refine, Say, read_prompt
 from ...core.text import counted, encodable
 from ...projections.transcript import Conversation, sender_of
 from ...projections.views import Event

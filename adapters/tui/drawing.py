@@ -19,8 +19,8 @@ from ...core.events import (
     SessionStarted,
     WorkerDied,
 )
-from ...core.records import Record
-from ...core.session import CRASH
+from ...core.log.records import Record
+from ...core.session.state import CRASH
 from ...core.text import counted, head_and_tail, one_line
 from ...core.values import Value
 from ...projections.transcript import Answer, Cell, Item, Refined, Remark, Said, Spawned

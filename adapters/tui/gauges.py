@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from rich.cells import cell_len
 
 from ...core.events import CellStarted, GateStarted, ModelRequested
-from ...core.records import Record
+from ...core.log.records import Record
 from ...core.text import counted, one_line
 from ...projections.transcript import Conversation, Transcript, Used
 from ..terminal.events import dollars

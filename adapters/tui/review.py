@@ -10,7 +10,7 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from ...core.errors import RefoldError
-from ...core.harness import short_id
+from ...core.harness.state import short_id
 from ...projections.views import Refinement
 from ..api.changing import undo
 from ..api.store import Store

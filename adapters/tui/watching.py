@@ -5,11 +5,11 @@ import re
 
 from msgspec.structs import replace
 
-from ...core.autonomy import Oversight
 from ...core.events import Autonomy, MessageSent, ModelFailed, ModelReplied, Setup
-from ...core.limits import autonomy_for
-from ...core.lineage import inherited
-from ...core.streams import inbox_stream, session_of, store_of
+from ...core.log.lineage import inherited
+from ...core.log.streams import inbox_stream, session_of, store_of
+from ...core.session.autonomy import Oversight
+from ...core.session.limits import autonomy_for
 from ...core.values import Value
 from ...projections.transcript import Transcript, sender_of
 from ...projections.views import Event

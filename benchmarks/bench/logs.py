@@ -14,10 +14,10 @@ from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.store.state_cache import StateCache
 from refold.adapters.world import SystemWorld
 from refold.core import events
-from refold.core.journal import Writer, stateless
+from refold.core.log.journal import Writer, stateless
+from refold.core.loop.workbench import Workbench
 from refold.core.messages import ModelChoice, Text, ToolCall, Usage
 from refold.core.secrets import Secrets
-from refold.core.workbench import Workbench
 
 MODEL = ModelChoice("scripted", "script", "openai-completions", 128_000, 16_384)
 # The size of every message, here and for the peers.

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..entries import Change, Scope
+from ..harness.entries import Change, Scope
 from ..values import Value
 from .base import Fact
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..entries import Kind, Level
+from ..harness.entries import Kind, Level
 from ..messages import FailureKind, ModelChoice, Part, Purpose, StopReason, Tool, Usage
 from ..values import SparseValue, Value
 from .base import Fact

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..entries import Scope
+from ..harness.entries import Scope
 from ..values import Value
 from .base import Fact
 

@@ -23,14 +23,14 @@ from refold.adapters.providers.apis import APIS, body_of
 from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.world import SystemWorld
 from refold.core import events
-from refold.core.calls import RetryPolicy
-from refold.core.journal import Writer
+from refold.core.log.journal import Writer
+from refold.core.loop.slash import Refine, Say
+from refold.core.loop.tree import Policy, Ports, Tree
+from refold.core.loop.workbench import Workbench
 from refold.core.messages import Failure, ModelChoice, Reply, Text, ToolCall, calls_of
 from refold.core.ports import CellResult, Restored, Wire
 from refold.core.secrets import Secrets
-from refold.core.slash import Refine, Say
-from refold.core.tree import Policy, Ports, Tree
-from refold.core.workbench import Workbench
+from refold.core.session.calls import RetryPolicy
 from support.simulated import CrashError, EmptyDisk, assert_calls_are_answered
 
 CALLS = st.lists(

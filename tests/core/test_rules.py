@@ -5,9 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from refold import UsageError
-from refold.core import session
-from refold.core.calls import RetryPolicy, SettleAttempt
-from refold.core.cells import FinishCell
 from refold.core.events import (
     CellFinished,
     CellStarted,
@@ -17,11 +14,14 @@ from refold.core.events import (
     ModelReplied,
     ModelRequested,
 )
+from refold.core.log.records import Tip, seal
+from refold.core.loop.slash import Refine, Say, Undo, read_prompt
 from refold.core.messages import Failure, ModelChoice, Text, Thinking, ToolCall, Usage
-from refold.core.proposals import read_proposal
-from refold.core.records import Tip, seal
+from refold.core.refine.proposals import read_proposal
 from refold.core.secrets import Secrets
-from refold.core.slash import Refine, Say, Undo, read_prompt
+from refold.core.session import state as session
+from refold.core.session.calls import RetryPolicy, SettleAttempt
+from refold.core.session.cells import FinishCell
 from refold.core.text import encodable
 
 REQUESTED = ModelRequested("turn", None, ModelChoice("p", "m", "a", 1, 1), None, "", "", "")

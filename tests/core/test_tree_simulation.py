@@ -14,18 +14,19 @@ import pytest
 import refold
 from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.world import SystemWorld
-from refold.core import budget, events
-from refold.core.calls import RetryPolicy
-from refold.core.journal import Writer
-from refold.core.mail import PostOffice
+from refold.core import events
+from refold.core.log.journal import Writer
+from refold.core.log.streams import receiver_of, session_of
+from refold.core.loop.slash import Say
+from refold.core.loop.tree import Policy, Ports, Tree
+from refold.core.loop.workbench import Workbench
 from refold.core.messages import Failure, ModelChoice, Reply, Text, ToolCall, Usage
 from refold.core.ports import CellResult, Restored, Wire
 from refold.core.secrets import Secrets
-from refold.core.slash import Say
-from refold.core.streams import receiver_of, session_of
-from refold.core.tree import Policy, Ports, Tree
+from refold.core.session import budget
+from refold.core.session.calls import RetryPolicy
+from refold.core.session.mail import PostOffice
 from refold.core.values import canonical
-from refold.core.workbench import Workbench
 from support.simulated import CrashError, EmptyDisk, assert_calls_are_answered
 
 ACTS = ["spawn"] * 4 + ["parent", "child", "sibling", "result", "ask", "delete", "compact", "die"]

@@ -6,9 +6,9 @@ import refold
 from refold.adapters.daemon import control
 from refold.adapters.daemon.timing import next_tick
 from refold.adapters.world import SystemWorld
-from refold.core.duty import Timer
 from refold.core.events import ScheduleAdded
-from refold.core.standing_rules import standing_rules
+from refold.core.live.duty import Timer
+from refold.core.refine.standing_rules import standing_rules
 from support.cli import eventually
 from support.live import ended, last_said, row
 from support.scripts import cells, data, outputs

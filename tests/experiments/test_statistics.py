@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from refold.core.statistics import difference_interval, mean_interval, paired_p_value
+from refold.core.experiments.statistics import difference_interval, mean_interval, paired_p_value
 
 
 def test_the_interval_of_a_pass_rate_is_scipys_wilson_interval():

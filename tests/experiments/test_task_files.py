@@ -4,7 +4,7 @@ import pytest
 
 import refold
 from refold.adapters.experiments.task_files import read_tasks
-from refold.core.tasks import score_of
+from refold.core.experiments.tasks import score_of
 
 GOOD = {"prompt": "Où est le café?", "answer": "là"}
 

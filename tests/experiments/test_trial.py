@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import refold
-from refold.core import bisection
+from refold.core.experiments import bisection
 from support.quiz import conversions, converter, remember, write_tasks
 from support.scripts import cells, data, memory, outputs, proposing, verdict
 

@@ -6,7 +6,7 @@ import pytest
 
 from refold.adapters.api import running
 from refold.adapters.api.pinning import pinned
-from refold.core.slash import Say
+from refold.core.loop.slash import Say
 from support.scripts import assert_sound, by_agent, cells, memory, outputs, proposing
 
 

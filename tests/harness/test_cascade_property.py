@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import refold
-from refold.core import harness_view
+from refold.core.harness import view as harness_view
 from refold.projections.impact import Exposure
 from refold.projections.trail import Trail
 from support.given import SCOPES, Given, edit, record

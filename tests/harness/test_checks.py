@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from refold import ConflictError, RefoldError, UsageError
-from refold.core.checks import MAX_REWRITES
+from refold.core.harness.checks import MAX_REWRITES
 from support.given import Given, edit
 
 

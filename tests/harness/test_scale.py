@@ -7,9 +7,9 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-from refold.core.edits import Origin, Propose
-from refold.core.entries import GLOBAL, Edit
-from refold.core.workbench import stage_refinement
+from refold.core.harness.edits import Origin, Propose
+from refold.core.harness.entries import GLOBAL, Edit
+from refold.core.loop.workbench import stage_refinement
 from support.scripts import cells, outputs
 
 

@@ -18,7 +18,7 @@ from refold.core.events import (
     Setup,
     SnapshotRefused,
 )
-from refold.core.journal import Journal
+from refold.core.log.journal import Journal
 from support.scripts import data
 
 NOWHERE = Setup("/w", "/w", "a/b")

@@ -1,9 +1,9 @@
 """Writes sessions straight to a log, for histories that no run can make yet."""
 
 from refold.core import events
-from refold.core.journal import Journal
+from refold.core.log.journal import Journal
+from refold.core.log.streams import session_stream
 from refold.core.messages import Text, Usage
-from refold.core.streams import session_stream
 
 
 def write_session(store, id, *facts, name=None, origin=None, **start):

@@ -15,7 +15,7 @@ from refold.adapters.store.choosing import open_log
 from refold.adapters.world import SystemWorld
 from refold.core.errors import SessionBusyError, StaleStreamError
 from refold.core.events import NoticeGiven
-from refold.core.records import Tip, seal
+from refold.core.log.records import Tip, seal
 from support.cli import eventually
 from support.scripts import cells, data, outputs
 

@@ -6,10 +6,10 @@ import pytest
 from refold import StorageError
 from refold.adapters.store import state_cache
 from refold.adapters.store.state_cache import StateCache
-from refold.core import session
-from refold.core.journal import Writer
+from refold.core.log.journal import Writer
+from refold.core.loop.workbench import Workbench
 from refold.core.secrets import Secrets
-from refold.core.workbench import Workbench
+from refold.core.session import state as session
 from support.scripts import assert_sound, by_agent, cells
 
 

@@ -5,10 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from refold import ScriptedReply, ScriptedResponse
-from refold.core import events, session, summarizer
-from refold.core.compaction import CompactionPolicy
+from refold.core import events
+from refold.core.log.records import Tip, seal
+from refold.core.loop import summarizer
 from refold.core.messages import ModelChoice, Text, ToolCall, Usage
-from refold.core.records import Tip, seal
+from refold.core.session import state as session
+from refold.core.session.compaction import CompactionPolicy
 from support.scripts import (
     assert_sound,
     cells,

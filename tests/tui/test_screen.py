@@ -13,8 +13,8 @@ from refold.adapters.tui.review import ReviewApp
 from refold.adapters.tui.shell import Shell
 from refold.adapters.tui.watching import Draft
 from refold.core import events
-from refold.core.journal import stateless
-from refold.core.streams import session_stream
+from refold.core.log.journal import stateless
+from refold.core.log.streams import session_stream
 from refold.projections.transcript import Answer, Cell, Said, Spawned
 from support.cli import is_gone
 from support.scripts import memory, proposing, verdict

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....core.errors import StorageError
-from ....core.records import damaged_log
+from ....core.log.records import damaged_log
 from ..log import LOCK_TIMEOUT_SECONDS
 from .mark import MARK_FILE, read_mark
 from .recorder import READ_WRITE, Recorder

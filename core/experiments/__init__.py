@@ -1,0 +1,1 @@
+"""Tasks, the state of an experiment, and its statistics."""

@@ -1,0 +1,126 @@
+"""An experiment as a fold of its stream, and what it has left to do.
+
+Invariants: a slot's first score is its only one; all that was spent counts, scored or not; what
+was spent and what open attempts hold stays within the limits.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from ..events import (
+    AttemptFinished,
+    AttemptRefined,
+    AttemptStarted,
+    ExperimentFinished,
+    ExperimentResumed,
+    ExperimentStarted,
+    Limits,
+    Setup,
+    Slot,
+)
+from ..log.records import Record
+from ..values import Value
+from . import bisection
+
+# The limits that an experiment's attempts share.
+_SHARED = ("tokens", "cost")
+
+
+class Experiment(Value, frozen=True):
+    plan: ExperimentStarted = ExperimentStarted("", "eval", "", (), "", (), (), Setup("", "", ""))
+    started_at: str = ""
+    limits: Limits = Limits()
+    open: Mapping[str, AttemptStarted] = {}
+    # Each slot's scored attempt, or until there is one, its latest.
+    results: Mapping[Slot, AttemptFinished] = {}
+    refined: Mapping[Slot, AttemptRefined] = {}
+    tokens: int = 0
+    cost: float | None = None
+    ending: ExperimentFinished | None = None
+
+    def score(self, slot: Slot) -> float | None:
+        return self.results[slot].score if slot in self.results else None
+
+    def slots(self, arm: str) -> list[Slot]:
+        repeats = range(1, self.plan.repeats + 1)
+        return [Slot(arm, task, repeat) for repeat in repeats for task in self.plan.tasks]
+
+    def is_settled(self, slot: Slot) -> bool:
+        return self.score(slot) is not None and (not self.plan.learn or slot in self.refined)
+
+
+def fold(state: Experiment, records: Iterable[Record]) -> Experiment:
+    batch = list(records)
+    if not batch:
+        return state
+    still_open, results, refined = dict(state.open), dict(state.results), dict(state.refined)
+    for record in batch:
+        match fact := record.fact:
+            case ExperimentStarted():
+                state = replace(state, plan=fact, started_at=record.header.time, limits=fact.limits)
+            case ExperimentResumed():
+                state = replace(state, limits=fact.limits, ending=None)
+            case ExperimentFinished():
+                state = replace(state, ending=fact)
+            case AttemptStarted():
+                still_open[fact.attempt] = fact
+            case AttemptFinished() if still_open.pop(fact.attempt, None):
+                if fact.slot not in results or results[fact.slot].score is None:
+                    results[fact.slot] = fact
+                state = _charged(state, fact)
+            case AttemptRefined():
+                refined[fact.slot] = fact
+                state = _charged(state, fact)
+    return replace(state, open=still_open, results=results, refined=refined)
+
+
+def _charged(state: Experiment, fact: AttemptFinished | AttemptRefined) -> Experiment:
+    cost = state.cost if fact.cost is None else (state.cost or 0) + fact.cost
+    return replace(state, tokens=state.tokens + fact.tokens, cost=cost)
+
+
+def due(state: Experiment) -> list[list[Slot]]:
+    """Lanes of unsettled slots. Lanes can run side by side, and each must run in order."""
+    plan = state.plan
+    arms = [arm.name for arm in plan.arms]
+    if plan.kind == "bisect":
+        arms = [arms[at] for at in bisection.search(len(arms), probes(state)).wanted]
+    # A task's arms run together, so that a provider's bad minute falls on both.
+    paired = zip(*map(state.slots, arms), strict=True)
+    slots = [slot for pair in paired for slot in pair if not state.is_settled(slot)]
+    lanes: dict[object, list[Slot]] = {}
+    for slot in slots:
+        lanes.setdefault(slot.repeat if plan.learn else slot, []).append(slot)
+    return list(lanes.values())
+
+
+def probes(state: Experiment) -> dict[int, list[float]]:
+    """The scores of each arm that has them all, by its place."""
+    tried = {slot.arm for slot in state.results}
+    found = {}
+    for at, arm in enumerate(state.plan.arms):
+        scores = [state.score(slot) for slot in state.slots(arm.name)] if arm.name in tried else []
+        if scores and None not in scores:
+            found[at] = [score or 0.0 for score in scores]
+    return found
+
+
+def over(wider: Limits, narrower: Limits) -> Limits:
+    """`wider`, with each limit that `narrower` sets in its place."""
+    return replace(wider, **{k: v for k, v in asdict(narrower).items() if v is not None})
+
+
+def allowance(state: Experiment, own: Limits, lanes: int) -> Limits:
+    """`own`, cut to a share of what the experiment has left for `lanes` attempts at once."""
+    cut: dict[str, Any] = {}
+    for name in _SHARED:
+        if (most := getattr(state.limits, name)) is not None:
+            held = sum(getattr(started.limits, name) or 0 for started in state.open.values())
+            left = max(0, most - (getattr(state, name) or 0) - held)
+            share, wanted = left / max(1, lanes - len(state.open)), getattr(own, name)
+            cut[name] = share if wanted is None else min(wanted, left)
+    if "tokens" in cut:
+        cut["tokens"] = int(cut["tokens"])
+    return replace(own, **cut)

@@ -1,0 +1,1 @@
+"""The editable state, and the one door through which it changes."""

@@ -1,0 +1,121 @@
+"""Turns the edits that someone asks for into changes to the harness as it now is."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from ..events import Actor, Review, SkillFolder
+from ..text import one_line
+from ..values import Value
+from .entries import LEVELS, MAX_EDITS, MAX_ID, Change, Edit, Scope, form_problem, storable
+from .state import Harness, LiveEntry, short_id
+
+
+class Origin(Value, frozen=True):
+    """Who asks, and from where."""
+
+    actor: Actor
+    project: str | None
+    session: str | None = None
+
+
+class Propose(Value, frozen=True):
+    refinement: str
+    origin: Origin
+    scope: Scope
+    # The scopes that the proposer sees: updating an entry of another one copies it into `scope`.
+    in_view: tuple[Scope, ...]
+    edits: tuple[Edit, ...]
+    summary: str = ""
+    rationale: str = ""
+    expected_outcome: str = ""
+    # The harness version that the edits were written against, if they took time to write.
+    based_on: int | None = None
+    # Why the proposal could not be read at all.
+    unreadable: str | None = None
+    review: Review = "guard"
+    folder: SkillFolder | None = None
+    # What the checks need from outside: the edits' ids that name an installed module, and the
+    # text of their files by blob.
+    installed: tuple[str, ...] = ()
+    texts: Mapping[str, str] = {}
+
+
+class InvalidEditError(Exception):
+    pass
+
+
+def named(change: Edit | Change) -> str:
+    return f"{change.kind} {one_line(change.id, 100)!r}"
+
+
+def changes_of(state: Harness, command: Propose) -> tuple[Change, ...]:
+    """What the edits would do, valid or not, so that a reviewer can see a failed attempt too."""
+    if command.unreadable:
+        raise InvalidEditError(command.unreadable)
+    if not command.edits:
+        raise InvalidEditError("a refinement needs an edit")
+    changes = []
+    for edit in command.edits[:MAX_EDITS]:
+        change = _change(state, command, edit)
+        after = change.after and storable(change.after)
+        changes.append(replace(change, id=_kept_id(edit), after=after))
+    return tuple(changes)
+
+
+def edit_behind(command: Propose, change: Change) -> Edit:
+    return next(e for e in command.edits if (e.kind, _kept_id(e)) == (change.kind, change.id))
+
+
+def _kept_id(edit: Edit) -> str:
+    return edit.id[: MAX_ID + 1]
+
+
+def edit_problem(state: Harness, command: Propose, edit: Edit) -> str | None:
+    """Why `edit` can't be made, if there is a reason."""
+    change, level = _change(state, command, edit), command.scope.level
+    revision, elsewhere = state.revisions.get(change.key), _elsewhere(state, command, edit)
+    if len(command.edits) > MAX_EDITS:
+        return f"a refinement has {MAX_EDITS} edits at most"
+    if sum((other.kind, other.id) == (edit.kind, edit.id) for other in command.edits) > 1:
+        return "the same refinement already edits it"
+    if revision and command.based_on is not None and revision.applied_at > command.based_on:
+        return f"{short_id(revision.refinement)} changed it in the meantime"
+    if edit.action == "create" and change.before:
+        return f"it already exists in the {level} scope; update it instead"
+    if edit.action in ("update", "delete") and not change.before and not elsewhere:
+        return "there is no such entry"
+    if edit.action == "delete" and elsewhere and not change.copied_from:
+        return f"it is in the {elsewhere.revision.scope.level} scope, not the {level} scope"
+    return form_problem(change.after) if change.after else None
+
+
+def already_so(state: Harness, command: Propose, edit: Edit) -> LiveEntry | None:
+    """The entry that says all that `edit` asks for, if one does. Such an edit is not recorded."""
+    if edit.action in ("create", "delete"):
+        return None
+    reach = LEVELS.index(command.scope.level)
+    as_wide = tuple(scope for scope in command.in_view if LEVELS.index(scope.level) >= reach)
+    live = state.lookup(
+        as_wide if edit.action == "update" else (command.scope,), edit.kind, edit.id
+    )
+    return live if live and live.entry == _change(state, command, edit).after else None
+
+
+def _elsewhere(state: Harness, command: Propose, edit: Edit) -> LiveEntry | None:
+    here = state.entry((command.scope, edit.kind, edit.id))
+    return None if here else state.lookup(command.in_view, edit.kind, edit.id)
+
+
+def _change(state: Harness, command: Propose, edit: Edit) -> Change:
+    key = (command.scope, edit.kind, edit.id)
+    before = state.entry(key)
+    # A session that can write to no other scope deletes a wider entry by hiding it.
+    hides = edit.action == "delete" and command.scope == state.lens.own
+    copied = _elsewhere(state, command, edit) if edit.action == "update" or hides else None
+    after = None if edit.action == "delete" else edit.applied_to(copied.entry if copied else before)
+    if hides and not copied:
+        wider = tuple(scope for scope in command.in_view if scope != command.scope)
+        copied = state.lookup(wider, edit.kind, edit.id)
+    source = copied.revision.scope if copied else None
+    return Change(*key, before, after, edit.reason, edit.evidence, source)

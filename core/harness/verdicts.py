@@ -1,0 +1,131 @@
+"""What becomes of a refinement after it is proposed: the guard's verdict, and a person's."""
+
+from ..errors import ConflictError, RefoldError, UsageError
+from ..events import (
+    Check,
+    Fact,
+    RefinementApplied,
+    RefinementChecked,
+    RefinementHeld,
+    RefinementProposed,
+    RefinementRejected,
+    RefinementReviewed,
+)
+from ..values import Value
+from .edits import Origin, named
+from .entries import LEVELS, Change, Scope
+from .state import Harness, Refinement, short_id
+
+
+class Judge(Value, frozen=True):
+    refinement: str
+    origin: Origin
+    check: Check
+    # How it did on the held-out tasks, if the run has any.
+    trial: Check | None = None
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return (self.check, self.trial) if self.trial else (self.check,)
+
+
+class Approve(Value, frozen=True):
+    refinement: str
+    origin: Origin
+
+
+class Reject(Value, frozen=True):
+    refinement: str
+    origin: Origin
+    reason: str
+
+
+class Promote(Value, frozen=True):
+    refinement: str
+    origin: Origin
+    target: str
+    scope: Scope
+
+
+Command = Judge | Approve | Reject | Promote
+
+
+def decide(state: Harness, command: Command) -> list[Fact]:
+    if isinstance(command, Promote):
+        return _promote(state, command)
+    target = state.refinements[command.refinement]
+    id_, name = target.id, short_id(target.id)
+    match command:
+        case Judge() if target.decided_at is not None:
+            # A person got there first.
+            return [RefinementChecked(id_, command.checks)]
+        case Judge(checks=checks):
+            checks += (_unmoved(state, target),) if checks[-1].passed else ()
+            problem = next((check.detail for check in checks if not check.passed), None)
+            outcome = RefinementApplied(id_) if problem is None else RefinementHeld(id_, problem)
+            return [RefinementChecked(id_, checks), outcome]
+        case Approve() if target.status == "applied":
+            return [] if target.reviewed else [RefinementReviewed(id_)]
+        case Approve() if target.status == "held":
+            check = _unmoved(state, target)
+            if not check.passed:
+                message = f"can't approve {name}: {check.detail}; reject it, or roll that back"
+                raise ConflictError(message, _movers(state, target))
+            return [RefinementChecked(id_, (check,)), RefinementApplied(id_)]
+        case Reject(reason=reason) if target.status == "held":
+            return [RefinementRejected(id_, reason)]
+    hint = f"; to undo it, run `refold rollback {name}`" if target.status == "applied" else ""
+    raise RefoldError(f"{name} is {target.fate}, not held{hint}")
+
+
+def _movers(state: Harness, target: Refinement) -> tuple[str, ...]:
+    moved = (c for c in target.proposal.changes if state.entry(c.key) != c.before)
+    revisions = (state.revisions.get(change.key) for change in moved)
+    return tuple(dict.fromkeys(r.refinement if r else "an unapplied one" for r in revisions))
+
+
+def _unmoved(state: Harness, target: Refinement) -> Check:
+    movers = ", ".join(map(short_id, _movers(state, target)))
+    return Check("unmoved", not movers, movers and f"{movers} has changed its entries since")
+
+
+def _promote(state: Harness, command: Promote) -> list[Fact]:
+    target, wider = state.find(command.target), command.scope
+    name, level = short_id(target.id), target.proposal.scope.level
+    if target.status != "applied":
+        raise RefoldError(f"{name} is {target.fate}; only what is applied can be promoted")
+    if LEVELS.index(wider.level) <= LEVELS.index(level):
+        raise UsageError(f"{name} is already in the {level} scope; --scope must be a wider one")
+    changes: list[Change] = []
+    for change in target.proposal.changes:
+        now = state.revisions[change.key]
+        if now.entry != change.after:
+            mover = short_id(now.refinement)
+            message = f"can't promote {name}: {mover} has since changed {named(change)}"
+            raise ConflictError(message, (now.refinement,))
+        key = (wider, change.kind, change.id)
+        if change.after and change.scope != wider:
+            there = state.entry(key)
+            changes.append(
+                Change(*key, there, change.after, change.reason, change.evidence, change.scope)
+            )
+            changes.append(Change(*change.key, change.after, None))
+        elif now.hides and (there := state.entry(key)):
+            changes.append(Change(*key, there, None, change.reason, change.evidence))
+            changes.append(Change(*change.key, None, None))
+    if not changes:
+        raise RefoldError(f"{name} only deletes entries, so there is nothing to promote")
+    proposed = RefinementProposed(
+        refinement=command.refinement,
+        scope=wider,
+        summary=f"Promote {name} to the {wider.level} scope",
+        changes=tuple(changes),
+        project=command.origin.project,
+        promotes=target.id,
+    )
+    return [
+        *([] if target.reviewed else [RefinementReviewed(target.id)]),
+        proposed,
+        RefinementChecked(command.refinement, (Check("unmoved", passed=True),)),
+        RefinementApplied(command.refinement),
+    ]

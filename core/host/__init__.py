@@ -1,0 +1,1 @@
+"""Answers what a cell asks of the host."""

@@ -1,0 +1,1 @@
+"""Streams of hash-chained records, and the journal that folds and appends to them."""

@@ -1,0 +1,74 @@
+"""Which snapshots can't be loaded: those that were dropped, and imported ones not yet approved."""
+
+from collections.abc import Iterable
+
+from ..events import (
+    BlobsDropped,
+    ContextLoaded,
+    Fact,
+    KernelSnapshotted,
+    SnapshotsApproved,
+    tags_of,
+)
+from ..ports import Log
+from .records import Record
+from .streams import STORE_STREAM, store_of
+
+
+class Drops:
+    """The chunks that were given up. A later snapshot that names one of them has it again."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self._by_snapshot: dict[str, list[frozenset[str]]] = {}
+        for record in records:
+            self.follow(record)
+
+    def follow(self, record: Record) -> None:
+        if record.stream == STORE_STREAM and isinstance(fact := record.fact, BlobsDropped):
+            dropped = frozenset(fact.dropped)
+            for snapshot in fact.snapshots:
+                self._by_snapshot.setdefault(snapshot, []).append(dropped)
+
+    def __contains__(self, snapshot: str) -> bool:
+        return snapshot in self._by_snapshot
+
+    def excuse(self, event: str, blob: str) -> bool:
+        """Whether `blob`, which `event` names, may be absent."""
+        return any(blob in dropped for dropped in self._by_snapshot.get(event, ()))
+
+
+def drops_in(log: Log) -> Drops:
+    return Drops(log.read(STORE_STREAM, types=tags_of(BlobsDropped)))
+
+
+def may_load(log: Log, snapshot: str) -> bool:
+    """Loading a snapshot runs code, so one from another store needs a person's approval."""
+    return store_of(snapshot) == log.store_id or snapshot in _approved(log)
+
+
+def why_unloadable(log: Log, snapshot: str) -> str | None:
+    if snapshot in drops_in(log):
+        return "`refold gc` has dropped it"
+    return None if may_load(log, snapshot) else "it was imported, and no person has approved it"
+
+
+def awaiting_approval(log: Log, records: Iterable[Record]) -> tuple[str, ...]:
+    """The snapshots among `records` that only the lack of an approval keeps from being loaded."""
+    approved, drops = _approved(log), drops_in(log)
+    return tuple(
+        record.id
+        for record in records
+        if _is_pickle(record.fact)
+        if store_of(record.stream) != log.store_id
+        if record.id not in approved and record.id not in drops
+    )
+
+
+def _is_pickle(fact: Fact) -> bool:
+    is_context = isinstance(fact, ContextLoaded) and fact.form == "pickle"
+    return is_context or (isinstance(fact, KernelSnapshotted) and bool(fact.chunks))
+
+
+def _approved(log: Log) -> set[str]:
+    facts = (record.fact for record in log.read(STORE_STREAM, types=tags_of(SnapshotsApproved)))
+    return {one for fact in facts if isinstance(fact, SnapshotsApproved) for one in fact.snapshots}

@@ -1,0 +1,1 @@
+"""A session's small machines, and the effect that their state asks for next."""

@@ -1,0 +1,192 @@
+"""What the model sees, as a fold of the session's stream.
+
+Invariants: the request is a function of recorded text alone; between two rewrites of the
+system prompt it only grows at its end; its digest costs the same at any length.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import dropwhile
+
+from msgspec.structs import replace
+
+from ..events import (
+    CallRefused,
+    CellFinished,
+    ContextCompacted,
+    HarnessRendered,
+    HarnessUpdated,
+    HistoryHidden,
+    MessageReceived,
+    ModelReplied,
+    NoticeGiven,
+    PromptRendered,
+    Segment,
+    SystemRendered,
+)
+from ..log.records import Record
+from ..messages import Message, Request, Text, Thinking, Tool, calls_of
+from ..values import Value, canonical, digest_of, sha256
+
+# Low on purpose: English takes about four, and code three to four.
+BYTES_PER_TOKEN = 3
+_IMAGE_BYTES = 1_600 * BYTES_PER_TOKEN
+_MAX_TASKS_KEPT = 50
+_HIDDEN_CALL = '{"code": "# hidden"}'
+
+
+def tokens_in(size: int) -> int:
+    return -(-size // BYTES_PER_TOKEN)
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A message, and through `previous` all before it, so that adding one copies nothing."""
+
+    message: Message = field(compare=False)
+    event: str
+    is_harness_update: bool
+    digest: str
+    # In bytes, of this message and all before it.
+    size: int
+    previous: "Link | None" = field(compare=False, repr=False)
+
+
+class Conversation(Value, frozen=True):
+    system: tuple[Segment, ...] = ()
+    harness_block: tuple[Segment, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    prefix_digest: str = ""
+    last: Link | None = None
+    # Whether a user's message or a tool's result is still unanswered.
+    awaiting_reply: bool = False
+    # What its user or parent said, by event: the first message, and the latest ones.
+    tasks: tuple[tuple[str, str], ...] = ()
+    prefix_size: int = 0
+    # The input tokens that the provider last counted, and the size that they were counted at.
+    measured: tuple[int, int] = (0, 0)
+
+    @property
+    def last_message(self) -> str:
+        return self.tasks[-1][1] if self.tasks else ""
+
+    @property
+    def size(self) -> int:
+        return self.prefix_size + (self.last.size if self.last else 0)
+
+    @property
+    def tokens(self) -> int:
+        """An estimate of the next request's input, which errs high."""
+        tokens, size = self.measured
+        if self.size < size:
+            return max(tokens_in(self.size), tokens * self.size // size)
+        # A server that cuts its input short, or counts nothing, reports too few.
+        return max(tokens + tokens_in(self.size - size), self.size // (2 * BYTES_PER_TOKEN))
+
+    @property
+    def digest(self) -> str:
+        return digest_of([self.prefix_digest, self.last.digest if self.last else None])
+
+    def request(self) -> Request:
+        messages = tuple([link.message for link in self.links()])
+        return Request(self.system_texts(), self.tools, messages)
+
+    def system_texts(self) -> tuple[str, ...]:
+        block = (joined(self.harness_block),) if self.harness_block else ()
+        return (*(segment.text for segment in self.system), *block)
+
+    def links(self) -> Iterator[Link]:
+        newest_first = []
+        link = self.last
+        while link is not None:
+            newest_first.append(link)
+            link = link.previous
+        return reversed(newest_first)
+
+
+def joined(segments: tuple[Segment, ...]) -> str:
+    return "\n\n".join(segment.text for segment in segments)
+
+
+def of_prompt(prompt: PromptRendered) -> Conversation:
+    """The one-message conversation of a call outside the session's own."""
+    system = (Segment(prompt.purpose, prompt.system),) if prompt.system else ()
+    state = _rewritten(Conversation(system=system), ())
+    return _added(state, "", _from_user(prompt.text), awaiting=True)
+
+
+def evolve(state: Conversation, record: Record) -> Conversation:
+    event = record.id
+    match fact := record.fact:
+        case ModelReplied(prompt=None):
+            message = Message("assistant", fact.parts, author=fact.author)
+            if read := fact.usage.input + fact.usage.cache_read + fact.usage.cache_write:
+                state = replace(state, measured=(read, state.size))
+            return _added(state, event, message, awaiting=bool(calls_of(fact.parts)))
+        case CellFinished() | CallRefused():
+            failed = isinstance(fact, CallRefused) or fact.status != "ok"
+            images = fact.images if isinstance(fact, CellFinished) else ()
+            message = Message("tool", (Text(fact.output),), fact.call_id, failed, images=images)
+            return _added(state, event, message, awaiting=True)
+        case MessageReceived():
+            if fact.relation in ("user", "parent"):
+                tasks = (*state.tasks, (event, fact.text))
+                state = replace(state, tasks=(tasks[0], *tasks[1:][-_MAX_TASKS_KEPT:]))
+            return _added(state, event, _from_user(fact.text), awaiting=True)
+        case NoticeGiven():
+            return _added(
+                state, event, _from_user(fact.text), state.awaiting_reply or fact.needs_reply
+            )
+        case HarnessUpdated() if fact.segments:
+            message = _from_user(joined(fact.segments))
+            return replace(state, last=_link(state.last, event, message, is_harness_update=True))
+        case HarnessRendered():
+            kept = (link for link in state.links() if not link.is_harness_update)
+            return _rewritten(replace(state, harness_block=fact.segments), kept)
+        case SystemRendered():
+            return _rewritten(replace(state, system=fact.segments, tools=fact.tools), state.links())
+        case ContextCompacted():
+            tail = dropwhile(lambda link: link.event != fact.kept_from, state.links())
+            return _rewritten(state, [_link(None, event, _from_user(fact.text)), *tail])
+        case HistoryHidden():
+            hidden = set(fact.events)
+            links = (_hidden(k, fact.text) if k.event in hidden else k for k in state.links())
+            return _rewritten(state, links)
+    return state
+
+
+def _hidden(link: Link, text: str) -> Link:
+    """Its calls stay, emptied, since each has a result that must follow it."""
+    calls = (replace(call, arguments=_HIDDEN_CALL) for call in calls_of(link.message.parts))
+    return _link(None, link.event, replace(link.message, parts=(Text(text), *calls), images=()))
+
+
+def _from_user(text: str) -> Message:
+    return Message("user", (Text(text),))
+
+
+def _added(state: Conversation, event: str, message: Message, awaiting: bool) -> Conversation:
+    return replace(state, last=_link(state.last, event, message), awaiting_reply=awaiting)
+
+
+def _link(
+    previous: Link | None, event: str, message: Message, is_harness_update: bool = False
+) -> Link:
+    encoded = canonical([previous.digest if previous else None, message])
+    # The digest in it stands for what each API wraps a message in.
+    size = (previous.size if previous else 0) + len(encoded) + len(message.images) * _IMAGE_BYTES
+    return Link(message, event, is_harness_update, sha256(encoded), size, previous)
+
+
+def _rewritten(state: Conversation, links: Iterable[Link]) -> Conversation:
+    """`state` with only `links`, after its prefix changed.
+
+    Earlier thinking goes: providers sign it against the prefix that it was written under, and
+    refuse it under another.
+    """
+    last = None
+    for link in links:
+        parts = tuple(part for part in link.message.parts if not isinstance(part, Thinking))
+        last = _link(last, link.event, replace(link.message, parts=parts), link.is_harness_update)
+    prefix = canonical([state.system_texts(), state.tools])
+    return replace(state, last=last, prefix_digest=sha256(prefix), prefix_size=len(prefix))

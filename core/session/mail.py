@@ -1,0 +1,112 @@
+"""Inboxes. Anyone may append to one, and its session consumes each event once, by id.
+
+Invariant: an event of the inbox is pending until the session's own stream names it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import UsageError
+from ..events import (
+    Actor,
+    Fact,
+    MessageReceived,
+    MessageSent,
+    MessageTaken,
+    SessionStarted,
+    StopRequested,
+)
+from ..log.journal import Journal, Writer, stateless
+from ..log.records import Record, damage_in, damaged_log
+from ..log.streams import inbox_stream, split_event_id
+from ..ports import Log
+from ..values import Value
+
+# In characters, and for messages from agents alone.
+MAX_MESSAGE = 16_384
+MAX_PER_MINUTE = 60
+MAX_WAITING = 1_000
+
+
+class Consumed(Value, frozen=True):
+    """Versions of the inbox: all up to `to`, and those past it that were taken out of turn."""
+
+    to: int = 0
+    beyond: frozenset[int] = frozenset()
+
+
+def evolve(state: Consumed, record: Record) -> Consumed:
+    match record.fact:
+        case MessageReceived(message=str(message)) | MessageTaken(message=message):
+            to, beyond = state.to, state.beyond | {split_event_id(message)[1]}
+            while to + 1 in beyond:
+                to += 1
+            return Consumed(to, frozenset(version for version in beyond if version > to))
+        case SessionStarted():
+            return Consumed()
+    return state
+
+
+def pending(log: Log, session: str, consumed: Consumed) -> list[Record]:
+    """Its messages. A stop is not for the agent to read."""
+    return [r for r in _unread(log, session, consumed) if not isinstance(r.fact, StopRequested)]
+
+
+def pending_stops(log: Log, session: str, consumed: Consumed) -> list[Record]:
+    return [r for r in _unread(log, session, consumed) if isinstance(r.fact, StopRequested)]
+
+
+def _unread(log: Log, session: str, consumed: Consumed) -> list[Record]:
+    found = log.read(inbox_stream(log.store_id, session), after=consumed.to)
+    waiting = [record for record in found if record.version not in consumed.beyond]
+    for record in waiting:
+        if damage := damage_in(record):
+            raise damaged_log(f"event #{record.position} {damage}")
+    return waiting
+
+
+def check_message(text: str, sent_this_minute: int, waiting: int) -> None:
+    if not text.strip():
+        raise UsageError("the message is empty")
+    if len(text) > MAX_MESSAGE:
+        raise UsageError(f"a message has at most {MAX_MESSAGE:,} characters; send a file's path")
+    if sent_this_minute >= MAX_PER_MINUTE:
+        raise UsageError(f"an agent sends at most {MAX_PER_MINUTE} messages a minute")
+    if waiting >= MAX_WAITING:
+        raise UsageError(f"the receiver has {MAX_WAITING:,} messages that it has not read")
+
+
+class PostOffice:
+    """Appends to inboxes, and remembers where each ends."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._inboxes: dict[str, Journal[None]] = {}
+
+    def post(
+        self,
+        receiver: str,
+        fact: Fact,
+        *own: Journal[Any],
+        actor: Actor | None = None,
+        before: Callable[[], str | None] = lambda: None,
+    ) -> str:
+        """Returns the event's id once it is durable.
+
+        What `before` stages in the `own` journals commits with it, and it returns the cause.
+        """
+        writer = self._writer
+        if receiver not in self._inboxes:
+            stream = inbox_stream(writer.log.store_id, receiver)
+            self._inboxes[receiver] = stateless(writer, stream)
+        inbox = self._inboxes[receiver]
+
+        def stage() -> str:
+            inbox.stage([fact], cause=before(), actor=actor)
+            return inbox.staged[-1].id
+
+        return writer.transact(inbox, stage, *own)
+
+
+def is_follow_up(record: Record) -> bool:
+    return isinstance(record.fact, MessageSent) and record.fact.follow_up
