@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from ..sandbox.enclosure import Enclosure
-from .inside.layout import MODULE
+from .inside.layout import HASH_SEED, MODULE
 from .output import Capture, Pipe
 
 MAX_STARTING = 4
@@ -105,7 +105,9 @@ class Confined:
 
 class ForkServer(Confined):
     def __init__(self, stream: str, enclosure: Enclosure, *, warm: bool) -> None:
-        super().__init__(stream, enclosure, "warm" if warm else "cold", Capture(limit=4_000))
+        seed = enclosure.environment.get("PYTHONHASHSEED") or HASH_SEED
+        job = "warm" if warm else "cold"
+        super().__init__(stream, enclosure, job, Capture(limit=4_000), PYTHONHASHSEED=seed)
         self._used = False
 
     @property

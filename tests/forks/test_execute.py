@@ -77,6 +77,15 @@ def test_calls_and_files_are_compared_too(store, script, monkeypatch, code, mess
     assert change in found.diff
 
 
+def test_a_set_prints_in_the_same_order_again(store, script, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    script(cells("import os; print(os.getenv('PYTHONHASHSEED'), {*'abcdefghijklm'})"), "Done.")
+    session = store.run("Go.").session
+
+    assert store.replay(session, execute=True, sandbox="off").divergence is None
+    assert outputs(store, session)[0].startswith("None {")
+
+
 def test_with_no_sandbox_it_runs_only_when_told_to(store, script, work, warnings, monkeypatch):
     (work / "input").write_text("text")
     script(cells("print(open('input').read())"), "Done.")

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from . import processes
+from .layout import HASH_SEED
 from .supervisor import fork_supervised
 
 _MAX_ORDER = 1 << 16
@@ -23,6 +24,9 @@ _MAX_ORDER = 1 << 16
 def fork_kernels(*, preload: bool) -> tuple[dict[str, Any], socket.socket]:
     """Returns in each kernel, with its order and its socket for handing descriptors to the host."""
     processes.adopt_orphans()
+    if os.environ.get("PYTHONHASHSEED") == HASH_SEED:
+        # The project's programs run as they would in its owner's shell.
+        del os.environ["PYTHONHASHSEED"]
     if preload:
         gc.disable()
         from . import app

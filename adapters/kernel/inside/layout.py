@@ -22,3 +22,6 @@ MAX_SNAPSHOT_BYTES = 4 << 30
 
 MAX_IMAGES = 8
 MAX_IMAGE_BYTES = 3_500_000
+
+# A fixed seed makes a set of strings print in the same order when its cell is run again.
+HASH_SEED = "20483917"
