@@ -94,7 +94,9 @@ def fork(
                 _write_files(home, folder, checkpoint, undo)
             bench.commit()
             undo.pop_all()
-    if folder is None:
+    if folder is None and not os.path.isdir(setup.workspace):
+        notes.append(f"{setup.workspace} is gone; resume it with --cwd, or fork with --into")
+    elif folder is None:
         notes.append(f"it shares {setup.workspace} as that is now; --into DIR copies the old files")
     for note in notes:
         home.warn(note)

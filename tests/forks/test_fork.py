@@ -178,3 +178,14 @@ def test_a_refused_fork_leaves_nothing(store, script, work, tmp_path):
             store.fork(session, **options)
 
     assert (store.verify().head, new.exists()) == (before, False)
+
+
+def test_a_fork_says_when_the_folder_it_would_share_is_gone(store, script, tmp_path):
+    script("Done.")
+    (folder := tmp_path / "gone").mkdir()
+    session = store.run("Go.", cwd=folder).session
+    folder.rmdir()
+
+    [note] = store.fork(session).notes
+
+    assert note.startswith(f"{folder} is gone; resume it with --cwd")
