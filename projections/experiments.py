@@ -158,7 +158,7 @@ def _attempt(state: State, result: AttemptFinished) -> Attempt:
         outcome=result.outcome,
         score=result.score,
         tokens=result.tokens,
-        cost=result.cost,
+        cost=_in_all([result.cost]),
         seconds=result.seconds,
         session=result.session,
         answer=result.answer,

@@ -207,4 +207,6 @@ def _show(found: "Experiment", as_json: bool, csv: Path | None) -> None:
 
     report(as_json, found, experiment_lines(found))
     if csv:
-        csv.write_text(as_csv(found.attempts), encoding="utf-8", newline="")
+        text = as_csv(found.attempts)
+        # With no BOM, Excel reads it in the machine's legacy encoding.
+        csv.write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig", newline="")

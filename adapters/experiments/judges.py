@@ -21,7 +21,10 @@ ANSWER_VARIABLE = "REFOLD_ANSWER"
 # An environment variable has room for 128 KiB.
 _MAX_ANSWER = 30_000
 _MAX_DETAIL = 2_000
-_SCORE_LINE = re.compile(r"^score[:=] *(\d*\.?\d+(?:e-\d+)?) *$", re.IGNORECASE | re.MULTILINE)
+_SCORE_LINE = re.compile(
+    r"^[ \t]*score[ \t]*[:=][ \t]*(-?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|-?nan|-?inf)[ \t\r]*$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Mark(NamedTuple):
@@ -81,7 +84,7 @@ class _ByCommand:
         if ended.status != "passed":
             return Mark(0.0, f"the check exited with {ended.exit_status}\n{output}".strip())
         scores = _SCORE_LINE.findall(ended.output) if task.partial else ["1"]
-        if not scores or float(scores[-1]) > 1:
+        if not scores or not 0 <= float(scores[-1]) <= 1:
             raise RefoldError(f"the check printed no line from `score: 0` to `score: 1`: {output}")
         return Mark(float(scores[-1]), output)
 

@@ -11,6 +11,15 @@ from ..values import SparseValue
 NUMBER = re.compile(
     r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d{1,3})?"
 )
+# Other ways to write a number, and what they stand for.
+_NOTATIONS = (
+    (re.compile("[\N{MINUS SIGN}\N{EN DASH}]"), "-"),
+    (re.compile(r"(?<=-)\\?[$\u20ac\u00a3\u00a5]"), ""),
+    (re.compile(r"(?<=\d)(?:\{,\}|\\,|,\\!)(?=\d{3})"), ","),
+    (re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}"), r"\1/\2"),
+)
+# Not part of a date or a path.
+_FRACTION = re.compile(r"(?<![\w.,/])(\d{1,30})/([1-9]\d{0,29})(?![\w/]|[.,]\d)")
 _LABEL = re.compile(r"^(?:the )?(?:final )?answer(?: is\b:?|\**:)")
 _DECORATION = " *_`\"'"
 _STRAIGHT_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
@@ -50,7 +59,10 @@ def score_of(task: Task, reply: str) -> float:
 
 def number_in(text: str) -> Decimal | None:
     """The last one."""
-    found = NUMBER.findall(_plain(text).replace("\N{MINUS SIGN}", "-"))
+    plain = _plain(text)
+    for notation, meaning in _NOTATIONS:
+        plain = notation.sub(meaning, plain)
+    found = NUMBER.findall(_FRACTION.sub(lambda f: f"{Decimal(f[1]) / Decimal(f[2]):f}", plain))
     return next((Decimal(n.replace(",", "")) for n in reversed(found) if n.strip("-")), None)
 
 

@@ -36,6 +36,27 @@ def test_results_come_as_a_table_as_json_and_as_csv(cli, script, tasks, work):
     assert cli.rows("list") == []
 
 
+def test_a_csv_beyond_ascii_tells_a_spreadsheet_its_encoding(cli, store, script, tasks, work):
+    script("Z\u00fcrich")
+    found = store.evaluate(tasks(1))
+
+    cli("experiments", found.id, "--csv", "out.csv")
+
+    saved = (work / "out.csv").read_bytes()
+    assert saved.startswith(b'\xef\xbb\xbf"arm",')
+    assert b'"Z\xc3\xbcrich"' in saved
+
+
+def test_a_checks_last_score_counts_however_it_is_printed(store, script, tasks):
+    script(lambda _: "Done.")
+    printed = ["score: 0.5\\r", "  Score =\\t1.", "score: 2.5e-01", "score: 1\\nscore: nan"]
+    lines = [{"prompt": "?", "check": f"printf '{p}\\n'", "partial": True} for p in printed]
+
+    found = store.evaluate(tasks(*lines), sandbox="off")
+
+    assert [attempt.score for attempt in found.attempts] == [0.5, 1, 0.25, None]
+
+
 def test_attempts_run_side_by_side_on_a_pinned_harness(store, home, script, tasks):
     together, once = threading.Barrier(2, timeout=60), threading.Lock()
 
