@@ -31,6 +31,7 @@ from .wire import AnyNote, Committed, Delta, Watch
 
 _RUN_TYPES = tags_of(RunFinished)
 _MAIL_TYPES = tags_of(MessageReceived, MessageTaken)
+_OUTCOME_TYPES = ("model.replied", "model.failed")
 _LOOK_SECONDS = 0.1
 _REDIAL_SECONDS = 0.25
 # Past this many events of the whole log, reading the tree's own streams is quicker.
@@ -49,33 +50,38 @@ class TreeReader:
         self._streams = {duty_stream(self._store, row.id), self._harness}
         self._born = next(home.log.read(row.stream)).position
         self._row = row
+        self._join_all()
 
-    def read(self, end: int | None = None) -> Iterator[Event]:
-        return map(event_view, self.records(end))
+    def read(self, end: int | None = None, *, before_outcome: bool = False) -> Iterator[Event]:
+        return map(event_view, self.records(end, before_outcome=before_outcome))
 
-    def records(self, end: int | None = None) -> Iterator[Record]:
+    def records(self, end: int | None = None, *, before_outcome: bool = False) -> Iterator[Record]:
+        """`before_outcome` stops at the end of any reply, whose deltas may still be on the way."""
         log = self._home.log
         end = log.last_position() if end is None else end
         if end <= self.position:
             return
-        long_way = end - self.position > _LONG_WAY
-        if long_way or not self.members:
-            self._join(self._row.id)
-            for other in self._home.index.current().values():
-                if other.parent in self.members:
-                    self._join(other.id)
-        if long_way:
+        if end - self.position > _LONG_WAY:
+            self._join_all()
             streams = [log.read(stream) for stream in self._streams]
             found: Iterator[Record] = heapq.merge(*streams, key=lambda record: record.position)
         else:
             found = log.scan(after=self.position)
         for record in takewhile(lambda record: record.position <= end, found):
             if record.position > self.position and self._concerns(record):
+                if before_outcome and record.header.type in _OUTCOME_TYPES:
+                    return
                 if isinstance(record.fact, AgentSpawned):
                     self._join(record.fact.child)
                 self.position = record.position
                 yield undamaged(record)
         self.position = end
+
+    def _join_all(self) -> None:
+        self._join(self._row.id)
+        for other in self._home.index.current().values():
+            if other.parent in self.members:
+                self._join(other.id)
 
     def _join(self, session: str) -> None:
         self.members.add(session)
@@ -107,13 +113,16 @@ async def follow(
                 return
             end = note.position if isinstance(note, Committed) else None
             for event in reader.read(note.request if isinstance(note, Delta) else end):
-                if event.type in ("model.replied", "model.failed") and event.cause:
+                if event.type in _OUTCOME_TYPES and event.cause:
                     streamed[home.log.position_of(event.cause) or 0] = None
                 yield event
             if isinstance(note, Delta):
                 new = _new_part(note, streamed.setdefault(note.request, {}))
                 if new and new.session in reader.members:
                     yield new
+                # No note tells of what other processes write, and a stream may leave no pause.
+                for event in reader.read(before_outcome=True):
+                    yield event
             note = None
             if link is None:
                 await asyncio.wait([dialling], timeout=_LOOK_SECONDS)

@@ -1,8 +1,10 @@
 import asyncio
+import threading
 from contextlib import aclosing
 
+from refold import ScriptedResponse
 from refold.adapters.daemon.client import Client, Delta
-from support.scripts import cells, outputs
+from support.scripts import cells, delta, outputs, sse
 
 
 async def next_run(feed):
@@ -52,3 +54,32 @@ def test_a_client_creates_steers_interrupts_and_follows_a_session(script, store,
     assert positions == list(range(2, positions[-1] + 1))
     assert outputs(store)[-1] == "7"
     assert store.verify().ok
+
+
+def test_a_client_that_comes_in_mid_reply_gets_its_start_and_what_others_send(script, store, home):
+    over = threading.Event()
+
+    def without_a_pause():
+        yield sse(delta(content="Start"))
+        while not over.wait(0.01):
+            yield sse(delta(content="."))
+
+    script(ScriptedResponse(200, without_a_pause()))
+
+    async def first_delta(feed):
+        return await anext(item async for item in feed if isinstance(item, Delta))
+
+    async def drive():
+        client = Client(home, print)
+        session = await client.create("Talk")
+        async with aclosing(client.follow(session)) as feed:
+            await first_delta(feed)
+        async with aclosing(client.follow(session, store._home.log.last_position())) as feed:
+            assert (await first_delta(feed)).text.startswith("Start")
+            sent = await client.send(session, "Shorter")
+            await anext(item async for item in feed if getattr(item, "id", "") == sent.id)
+
+    try:
+        asyncio.run(asyncio.wait_for(drive(), 30))
+    finally:
+        over.set()
