@@ -97,7 +97,8 @@ def fork(
     if folder is None and not os.path.isdir(setup.workspace):
         notes.append(f"{setup.workspace} is gone; resume it with --cwd, or fork with --into")
     elif folder is None:
-        notes.append(f"it shares {setup.workspace} as that is now; --into DIR copies the old files")
+        copies = "`refold fork --into DIR` copies the old files"
+        notes.append(f"it shares {setup.workspace} as that is now; {copies}")
     for note in notes:
         home.warn(note)
     return Fork(

@@ -90,7 +90,7 @@ def _add(home: Home, row: SessionRow, added: ScheduleAdded) -> Schedule:
     control.hand_over(home, desk.top)
     timer = schedules.add(desk, added, by_person=by_person)
     if (duty := desk.current()).paused:
-        home.warn(f"session {desk.top} waits for a person, so nothing ticks until you send to it")
+        home.warn(f"session {desk.top} waits for a person; nothing ticks until it gets a message")
     return _view(duty, timer)
 
 

@@ -12,7 +12,6 @@ from ..config.json_files import MAX_BYTES
 from ..config.settings import ProviderConfig
 from ..config.text_files import read_text
 from ..store.files import make_folder, translated, write_atomically
-from .addresses import checked_url
 from .builtin import BUILTIN, COMPLETIONS
 from .network import client_for, explain
 from .selection import Catalog
@@ -30,7 +29,6 @@ class _Listing(msgspec.Struct):
 
 def name_for_server(catalog: Catalog, wanted: str, url: str) -> str:
     """One that no other server has, so that no key of that one is sent to this."""
-    checked_url(url, "the server's address")
     names = (wanted if number == 1 else f"{wanted}{number}" for number in count(1))
     known, free = catalog.models.providers, ProviderConfig(base_url=url)
     return next(name for name in names if known.get(name, free).base_url == url)

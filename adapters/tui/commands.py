@@ -55,7 +55,8 @@ async def carry_out(app: "Refold", text: str) -> bool:
     name, rest = "quit" if given[1] == "exit" else given[1], (given[2] or "").strip()
     if name not in COMMANDS:
         close = difflib.get_close_matches(name, COMMANDS, n=1)
-        hint = f"did you mean /{close[0]}?" if close else "/help lists them"
+        otherwise = "/help lists them. To send it as text, start with a word"
+        hint = f"did you mean /{close[0]}?" if close else otherwise
         raise UsageError(f"there is no command /{name}; {hint}")
     command = COMMANDS[name]
     if rest and not command.takes:

@@ -1,6 +1,6 @@
 """Small screens: one to read, one to choose from, and one to answer."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from rich.text import Text
@@ -12,6 +12,7 @@ from textual.strip import Strip
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
+from ...core.errors import RefoldError
 from ..terminal.screen import Line, Span
 from .pane import Pane
 from .text import page, rows, styled
@@ -68,10 +69,20 @@ class Page(_Dialog[bool]):
 
 
 class Ask(_Dialog[str]):
+    """An answer that `check` refuses stays there, to be put right."""
+
     def __init__(
-        self, title: str, lines: Iterable[Line] = (), *, value: str = "", secret: bool = False
+        self,
+        title: str,
+        lines: Iterable[Line] = (),
+        *,
+        value: str = "",
+        secret: bool = False,
+        check: Callable[[str], object] = str,
     ) -> None:
         super().__init__(title, lines)
+        self._check, self._refusal = check, Static(classes="about")
+        self._refusal.display = False
         self._input = Input(value, password=secret, compact=True)
 
     def compose(self) -> ComposeResult:
@@ -79,13 +90,20 @@ class Ask(_Dialog[str]):
             yield Static(self._heading, classes="heading")
             yield Static(self._text, classes="about")
             yield self._input
+            yield self._refusal
             yield Static(key_line({"Enter": "go on", "Esc": "cancel"}), classes="keys")
 
     def on_input_changed(self, changed: Input.Changed) -> None:
         _keep_printable(changed.input)
 
     def on_input_submitted(self, submitted: Input.Submitted) -> None:
-        self.answer(submitted.value.strip())
+        try:
+            self._check(submitted.value.strip())
+        except RefoldError as error:
+            self._refusal.update(styled(Span(str(error), "red")))
+            self._refusal.display = True
+        else:
+            self.answer(submitted.value.strip())
 
 
 class Pick(_Dialog[str]):
@@ -147,6 +165,8 @@ class Pick(_Dialog[str]):
             for key, text in self._choices.items()
             if all(word in text.plain.casefold() for word in words)
         ]
+        # Or `gpt-4` could not be had by typing it, where `gpt-4o` is listed first.
+        fitting.sort(key=lambda option: option.id != typed.strip())
         self._list.set_options(fitting[:_MOST_LISTED])
         self._list.highlighted = 0 if fitting else None
 

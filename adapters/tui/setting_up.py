@@ -3,11 +3,13 @@
 import asyncio
 import threading
 from contextlib import suppress
+from functools import partial
 
 from ...core.errors import RefoldError
 from ..api.setup import catalog_for
 from ..config.auth import Stored
 from ..providers import accounts, own_models
+from ..providers.addresses import checked_url
 from ..providers.builtin import BUILTIN
 from ..providers.oauth import CodeFlow, DeviceFlow
 from ..providers.redirects import listening
@@ -29,7 +31,7 @@ async def _catalog(app: Base) -> Catalog:
 
 async def pick_model(app: Base) -> str | None:
     choices = {row.name: [row.name] for row in (await _catalog(app)).usable()}
-    about = [["Or type any PROVIDER/ID. /login adds a provider."]]
+    about = [["Or type a PROVIDER/ID. /login adds a provider, or your own server's model."]]
     return await app.push_screen_wait(Pick("Choose a model", choices, about, free=True))
 
 
@@ -75,7 +77,7 @@ async def _set_up(app: Base, catalog: Catalog, provider: str) -> str | None:
         return await _own_server(app, catalog, provider, builtin.base_url)
     stored: Stored | None
     if accounts.takes_a_key(provider):
-        key = await _ask_for_key(app, catalog, provider, "Paste it here.")
+        key = await _ask_for_key(app, catalog, provider, is_needed=True)
         stored = None if key is None else accounts.checked_key(key)
     else:
         flow = await asyncio.to_thread(accounts.begin_login, catalog, provider)
@@ -94,17 +96,30 @@ async def _set_up(app: Base, catalog: Catalog, provider: str) -> str | None:
     return None
 
 
-async def _ask_for_key(app: Base, catalog: Catalog, provider: str, how: str) -> str | None:
+async def _ask_for_key(
+    app: Base, catalog: Catalog, provider: str, *, is_needed: bool
+) -> str | None:
+    def check(key: str) -> None:
+        if key or is_needed:
+            accounts.checked_key(key)
+
+    how = "Paste it here." if is_needed else "Leave it empty if the server needs none."
     kept = Span(f"It is kept in {catalog.home / 'auth.json'}, which only you can read.", "dim")
-    return await app.push_screen_wait(Ask(f"The key for {provider}", [[how], [kept]], secret=True))
+    dialog = Ask(f"The key for {provider}", [[how], [kept]], secret=True, check=check)
+    return await app.push_screen_wait(dialog)
 
 
 async def _own_server(app: Base, catalog: Catalog, provider: str, usual: str) -> str | None:
-    about: list[Line] = [["Its address, up to /chat/completions."]]
-    if not (url := await app.push_screen_wait(Ask("Where is the server?", about, value=usual))):
+    about: list[Line] = [["Its address, which usually ends in /v1."]]
+    known = catalog.models.providers.get(provider)
+    usual = (known and known.base_url) or usual
+    check = partial(checked_url, source="the server's address")
+    dialog = Ask("Where is the server?", about, value=usual, check=check)
+    if not (url := await app.push_screen_wait(dialog)):
         return None
+    url = url.rstrip("/").removesuffix("/chat/completions")
     provider = own_models.name_for_server(catalog, provider, url)
-    key = await _ask_for_key(app, catalog, provider, "Leave it empty if the server needs none.")
+    key = await _ask_for_key(app, catalog, provider, is_needed=False)
     if key is None:
         return None
     stored = accounts.checked_key(key) if key else None

@@ -29,9 +29,7 @@ async def test_a_first_run_asks_for_a_key_and_keeps_the_prompt(store, home):
         await choose(person, "anthropic")
         await person.sees("The key for anthropic")
         await person.press("enter")
-        await person.sees("nothing was stored")
-        await choose(person, "anthropic")
-        await person.sees("The key for anthropic")
+        await person.sees("nothing was stored", "The key for anthropic")
         await person.paste(KEY)
         await person.sees("•" * len(KEY), but_not=KEY)
         await person.press("enter")
@@ -41,7 +39,7 @@ async def test_a_first_run_asks_for_a_key_and_keeps_the_prompt(store, home):
 
 
 async def test_a_server_of_ones_own_lists_its_models(store, home):
-    with serving(lambda _: (200, {"data": [{"id": "small"}, {"id": "[b]large"}]})) as server:
+    with serving(lambda _: (200, {"data": [{"id": "[b]larger"}, {"id": "[b]large"}]})) as server:
         async with using(store) as person:
             await person.sees("Set up a model")
             await person.press("escape")
@@ -49,12 +47,18 @@ async def test_a_server_of_ones_own_lists_its_models(store, home):
             await person.say("/login")
             await choose(person, "my own")
             await person.sees("Where is the server?")
-            await person.say(f"{server.url}/v1")
+            await person.say(address := f"{server.url.removeprefix('http://')}/v1/chat/completions")
+            await person.sees("must be a URL", address)
+            await person.press("home")
+            await person.say("http://")
             await person.sees("Leave it empty")
             await person.press("enter")
-            await person.sees("small", "[b]large")
-            await person.press("down", "enter")
+            await person.sees("[b]larger")
+            await person.say("[b]large")
             await person.sees("local/[b]large ·")
+            await person.say("/login")
+            await choose(person, "my own")
+            await person.sees("Where is the server?", f"{server.url}/v1")
 
     entry = {"baseUrl": f"{server.url}/v1", "api": "openai-completions"}
     assert read(home, "models") == {
