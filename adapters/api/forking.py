@@ -210,7 +210,7 @@ def _snapshot(home: Home, bench: Workbench, point: Record, note: Note) -> int | 
     chosen = next((one for one, why in zip(usable, refusals, strict=True) if not why), None)
     if chosen and all(chosen[0] != one.event for one in saves.saved):
         bench.stage(chosen[1])
-    because = f" (of a newer one: {refusals[0]})" if refusals and refusals[0] else ""
+    because = f" (as for the newest, {refusals[0]})" if refusals and refusals[0] else ""
     if chosen is None and last:
         note(f"there is no snapshot to load{because}, so it starts without its variables")
     elif chosen and chosen[1].cell < last:

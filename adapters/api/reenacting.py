@@ -26,7 +26,7 @@ from ...core.events import (
 from ...core.host.host_calls import greeting, recorded
 from ...core.log.lineage import inherited
 from ...core.log.records import Record
-from ...core.log.snapshot_access import why_unloadable
+from ...core.log.snapshot_access import awaiting_approval, why_unloadable
 from ...core.ports import GREETING, CellResult, HostAnswer
 from ...core.secrets import Secrets
 from ...core.session import state as session
@@ -184,6 +184,11 @@ class _Reenactor:
         if not fact.chunks:
             return None
         own = self._snapshots.get(fact.cell)
+        if not own and awaiting_approval(self._home.log, [saved]):
+            raise UsageError(
+                "its cells start from an imported snapshot, and loading one runs code; "
+                f"if you trust it, run `refold approve {self._row.id}`"
+            )
         why = None if own else why_unloadable(self._home.log, event)
         if why is None:
             await self._prepare(record)
@@ -193,7 +198,8 @@ class _Reenactor:
             digests = (self._digest_in(fact) for fact in earlier)
             skills = next((digest for digest in digests if digest is not None), "")
             why = (await self._kernel.restore(own or fact, skills)).error
-        return None if why is None else Divergence(record.position, f"no snapshot loads: {why}")
+        # With a diff, though an empty one, it is not taken for damage to the log.
+        return Divergence(record.position, f"no snapshot loads: {why}", "") if why else None
 
     async def _run_cell(self, record: Record, cell: CellStarted, index: int) -> Divergence | None:
         result = self._results.get(cell.cell)

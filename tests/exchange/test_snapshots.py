@@ -51,3 +51,17 @@ def test_without_approval_it_is_passed_over_and_no_agent_can_give_it(
     assert f"`refold approve {theirs}`" in warnings.pop()
     assert store.approve_snapshots("theirs") == 1
     assert "has already gone on without them" in warnings.pop()
+
+
+def test_a_replay_that_needs_one_asks_for_approval(other_home, store, tmp_path):
+    origin = other_home("origin")
+    with refold.ScriptedModel([cells("x = 42"), "Done.", cells("x"), "Done."]) as model:
+        fork = origin.fork(origin.run("Start.", model=model).session).id
+        origin.run("Go on.", model=model, resume=fork)
+    store.import_from(origin.export_session(fork, tmp_path / "archive").file)
+
+    with pytest.raises(refold.UsageError, match=f"`refold approve {fork}`"):
+        store.replay(fork, execute=True, sandbox="off")
+    store.approve_snapshots(fork)
+
+    assert store.replay(fork, execute=True, sandbox="off").cells_matched == 1
