@@ -19,8 +19,9 @@ test: $(VENV)/.test $(EXTRAS:%=$(VENV)/.%)
 bench: $(VENV)/.run
 	$(VENV)/bin/python benchmarks/bench $(ARGS)
 
-stress: $(VENV)/.run
+stress: $(VENV)/.test
 	$(VENV)/bin/python benchmarks/stress $(ARGS)
+	REFOLD_FUZZ=10 $(VENV)/bin/pytest -q -n 2 tests/fuzz
 
 # mypy needs a folder named refold to check the package under its installed name.
 lint: $(VENV)/.lint

@@ -1,10 +1,15 @@
 """The failures that a user can act on. Each message names the cause and the way out."""
 
+from .text import abridged
+
 
 class RefoldError(Exception):
     """The base of every error that refold raises on purpose."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return abridged(super().__str__())
 
 
 class UsageError(RefoldError):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+MAX_REFUSAL = 2_000
+
 
 def encodable(text: str) -> str:
     """`text` as UTF-8 can hold it: surrogate pairs joined, lone ones spelled out as `\\ud800`."""
@@ -26,6 +28,12 @@ def head_and_tail(text: str, limit: int, gap: Callable[[int], str] = _left_out) 
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def abridged(message: str) -> str:
+    """A refusal may quote input of any size. Its cause and its way out stand at the ends."""
+    message, half = encodable(message), MAX_REFUSAL // 2 - 1
+    return message if len(message) < MAX_REFUSAL else f"{message[:half]}…{message[-half:]}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -12,6 +12,7 @@ from ...core.log.lineage import harness_of, history, inherited
 from ...core.log.records import Record, damage_in, damaged_log
 from ...core.log.streams import store_of
 from ...core.session import state as session
+from ...core.text import encodable
 from ...projections import integrity, replay, sessions
 from ...projections.integrity import Problem, Verification
 from ...projections.replay import RebuiltRequest, Replay
@@ -29,6 +30,9 @@ def undamaged(record: Record, own_store: str | None = None) -> Record:
 def records(home: Home, session: str | None, types: Sequence[str], after: int) -> Iterator[Record]:
     if not home.log.store_id and session is None:
         return
+    # Only what a database can hold is asked of it.
+    after = max(0, min(after, 1 << 62))
+    types = [encodable(tag).replace("\0", "\\0") for tag in types]
     stream = home.session(session).stream if session is not None else None
     if stream and not after:
         yield from (r for r in home.stream(stream) if not types or r.header.type in types)

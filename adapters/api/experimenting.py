@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ from .home import Folder, Home, Moment
 from .models import ConnectedModels
 from .options import ExperimentOptions, RunOptions
 from .running import refuse_running_loop
-from .setup import catalog_for, check_options, setup_for
+from .setup import catalog_for, check_options, check_ranges, setup_for
 
 _MOST = 10**12
 _MAX_PARALLEL = 256
@@ -212,13 +212,7 @@ def _access(options: ExperimentOptions, setup: Setup) -> RunOptions:
 def _check(options: ExperimentOptions) -> None:
     if unknown := options.keys() - ExperimentOptions.__annotations__.keys():
         raise TypeError(f"an experiment has no option {min(unknown)!r}")
-    given: dict[str, Any] = dict(options)
-    for name, (least, most) in _RANGES.items():
-        value = given.get(name)
-        if value is not None and not (
-            isinstance(value, int | type(least)) and least <= value <= most
-        ):
-            raise UsageError(f"--{name.replace('_', '-')} is from {least:g} to {most:,}")
+    check_ranges(options, _RANGES)
     if (address := options.get("ray")) is not None:
         if options.get("api_key") or not isinstance(options.get("model"), str | None):
             raise UsageError("with --ray, each worker uses its own models.json and keys")

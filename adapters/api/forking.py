@@ -36,6 +36,7 @@ from ...projections.checkpoints import Checkpoint, Checkpoints
 from ...projections.sessions import SessionRow
 from ...projections.views import Fork
 from ..checkpoints import packs
+from ..config.paths import path_of
 from .home import Folder, Home, Moment, as_position
 from .pinning import Pinned
 from .setup import adopted, catalog_for, check_name
@@ -239,7 +240,7 @@ def _checkpoint(home: Home, origin: Session, position: int, note: Note) -> Check
 
 
 def _empty_folder(home: Home, into: Folder) -> Path:
-    folder = Path(os.path.realpath(os.path.expanduser(into)))
+    folder = Path(os.path.realpath(path_of(into)))
     try:
         taken = folder.exists() and any(folder.iterdir())
     except OSError as error:

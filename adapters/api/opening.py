@@ -130,7 +130,7 @@ class Opening:
 
             held_out = HeldOut(home, setup, setup.trial, options)
             setup = held_out.setup
-        paths = [str(path) for path in options.get("context", ())]
+        paths = [str(path) for path in options.get("context") or ()]
         context = context_files.read_context(paths, options.get("context_text"), home.warn)
 
         home.log.create(home.world)

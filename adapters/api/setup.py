@@ -1,9 +1,9 @@
 """What a run is set up with: the options given, over what its session already has."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -12,10 +12,12 @@ from ...core.errors import UsageError
 from ...core.events import Review, Sandbox, SandboxMode, Setup, Trial
 from ...core.harness.entries import Scope
 from ...core.session.cells import MAX_CELL_SECONDS
+from ..config.paths import path_of
 from ..config.settings import THINKING_LEVELS, Models, Settings, read_models, read_settings
 from ..config.workspace import project_of, workspace_at
 from ..providers.credentials import environment_without_keys, known_secrets
 from ..providers.selection import Catalog, Endpoint
+from .asking import MAX_PROMPT
 from .home import Folder, Home
 from .options import RunOptions
 
@@ -30,6 +32,12 @@ _LISTS = (
     *("rules", "sandbox_write", "sandbox_read", "env"),
     *("fallbacks", "context", "autonomous_gates"),
 )
+_TEXTS = (
+    *("provider", "api_key", "name", "append_system_prompt", "goal", "context_text"),
+    *("rules", "env", "fallbacks", "autonomous_gates"),
+)
+_SWITCHES = ("checkpoints", "autonomous")
+_FOR_THE_MODEL = ("append_system_prompt", "goal", "rules")
 _MOST = 10**12
 # An option takes whole numbers where its least is written as one.
 _RANGES: dict[str, tuple[float, float]] = {
@@ -53,12 +61,30 @@ def check_options(options: RunOptions) -> None:
     for name, value in options.items():
         if name in _CHOICES and value not in (None, *_CHOICES[name]):
             raise UsageError(f"{name} is one of {', '.join(_CHOICES[name])}")
-        if name in _LISTS and isinstance(value, str | os.PathLike):
-            raise UsageError(f"{name} is a list")
-        if name in _RANGES and value is not None:
-            least, most = _RANGES[name]
-            if not (isinstance(value, int | type(least)) and least <= value <= most):
-                raise UsageError(f"--{name.replace('_', '-')} is from {least:g} to {most:,}")
+        if value is not None:
+            _check_value(name, value)
+    check_ranges(options, _RANGES)
+
+
+def _check_value(name: str, value: Any) -> None:
+    """One of another type would be recorded, and could then not be read."""
+    if name in _LISTS and (isinstance(value, str) or not isinstance(value, Collection)):
+        raise UsageError(f"{name} is a list")
+    items = value if name in _LISTS else [value]
+    if name in _TEXTS and not all(isinstance(item, str) for item in items):
+        raise UsageError(f"{name} takes text")
+    if name in _SWITCHES and not isinstance(value, bool):
+        raise UsageError(f"{name} is True or False")
+    if name in _FOR_THE_MODEL and sum(map(len, items)) > MAX_PROMPT:
+        raise UsageError(f"{name} is over {MAX_PROMPT:,} characters; put the text in a file")
+
+
+def check_ranges(options: Mapping[str, Any], ranges: Mapping[str, tuple[float, float]]) -> None:
+    for name, (least, most) in ranges.items():
+        value = options.get(name)
+        is_number = isinstance(value, int | type(least)) and not isinstance(value, bool)
+        if value is not None and not (is_number and least <= value <= most):
+            raise UsageError(f"--{name.replace('_', '-')} is from {least:g} to {most:,}")
 
 
 def catalog_for(home: Home, options: RunOptions) -> Catalog:
@@ -99,14 +125,14 @@ def setup_for(home: Home, catalog: Catalog, options: RunOptions, kept: Setup | N
         name=kept.name if name is None else name,
         thinking=options.get("thinking") or kept.thinking,
         append_system_prompt=kept.append_system_prompt if appended is None else appended.strip(),
-        rules=tuple(filter(None, map(str.strip, options.get("rules", ())))) or kept.rules,
+        rules=tuple(filter(None, map(str.strip, options.get("rules") or ()))) or kept.rules,
         # A run that an agent starts has no rules but that agent's, so a person must judge it.
         review="manual" if home.calling_agent() else options.get("review") or kept.review,
         sandbox=_sandbox_for(catalog, options, kept.sandbox),
         cell_timeout=options.get("cell_timeout") or kept.cell_timeout,
         checkpoints=kept.checkpoints if checkpoints is None else checkpoints,
         max_depth=kept.max_depth if depth is None else depth,
-        fallbacks=tuple(map(catalog.name_of, options.get("fallbacks", ()))) or kept.fallbacks,
+        fallbacks=tuple(map(catalog.name_of, options.get("fallbacks") or ())) or kept.fallbacks,
         trial=_trial_for(options, kept),
     )
 
@@ -115,7 +141,7 @@ def _trial_for(options: RunOptions, kept: Setup) -> Trial | None:
     tasks, repeats, mode = options.get("trial"), options.get("trial_repeat"), options.get("sandbox")
     trial = kept.trial
     if tasks is not None:
-        trial = replace(trial or Trial(""), tasks=os.path.abspath(os.path.expanduser(tasks)))
+        trial = replace(trial or Trial(""), tasks=os.path.abspath(path_of(tasks)))
         if (options.get("review") or kept.review) != "guard":
             raise UsageError("--trial is a step of the guard, so it needs --review guard")
     if trial is None:
@@ -149,17 +175,17 @@ def _sandbox_for(catalog: Catalog, options: RunOptions, kept: Sandbox) -> Sandbo
         kept,
         mode=options.get("sandbox") or kept.mode,
         network=kept.network if network is None else network == "on",
-        write=_places(options.get("sandbox_write", ()), "--sandbox-write") or kept.write,
-        read=_places(options.get("sandbox_read", ()), "--sandbox-read") or kept.read,
-        env=tuple(options.get("env", ())) or kept.env,
+        write=_places(options.get("sandbox_write") or (), "--sandbox-write") or kept.write,
+        read=_places(options.get("sandbox_read") or (), "--sandbox-read") or kept.read,
+        env=tuple(options.get("env") or ()) or kept.env,
     )
     if sandbox.mode == "off" and not sandbox.network:
         raise UsageError(
             "only the sandbox can cut the network; add --sandbox-network on, or a sandbox"
         )
     passable = environment_without_keys(catalog.models, known_secrets(catalog.models))
-    for name in options.get("env", ()):
-        if not name or "=" in name:
+    for name in options.get("env") or ():
+        if not name or "=" in name or not name.isprintable():
             raise UsageError("--env takes the name of a variable; set its value in your shell")
         if name in os.environ and name not in passable:
             raise UsageError(f"--env {name}: it holds a provider's key, which no cell may have")
@@ -167,7 +193,7 @@ def _sandbox_for(catalog: Catalog, options: RunOptions, kept: Sandbox) -> Sandbo
 
 
 def _places(paths: Sequence[Folder], source: str, *, must_exist: bool = True) -> tuple[str, ...]:
-    found = tuple(os.path.realpath(os.path.expanduser(path)) for path in paths)
+    found = tuple(os.path.realpath(path_of(path)) for path in paths)
     for path, place in zip(paths, found, strict=True):
         if not str(path) or (must_exist and not os.path.exists(place)):
             raise UsageError(f"{source}: {str(path)!r} doesn't exist; create it first")

@@ -1,6 +1,5 @@
 """`Store`: the public face of a home."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -29,6 +28,7 @@ from ...projections.views import (
     Sent,
     Session,
 )
+from ..config.paths import path_of
 from ..config.settings import default_home
 from ..exchange.outcomes import Exported, Imported
 from . import asking, auditing, changing, tracing
@@ -40,7 +40,7 @@ def open_store(
     home: Folder | None = None, *, on_warning: Callable[[str], None] | None = None
 ) -> "Store":
     """The store in `home`, by default REFOLD_HOME or ~/.refold. The first write creates it."""
-    path = Path(os.path.expanduser(home or default_home())).absolute()
+    path = path_of(home or default_home()).absolute()
     return Store(Home(path, on_warning or (lambda text: print(f"refold: {text}", file=sys.stderr))))
 
 
@@ -282,13 +282,13 @@ class Store:
         entries = [
             live.entry for live in home.harness_seen(session).visible(home.scopes(session, cwd))
         ]
-        return export(entries, Path(folder), home.log.get_blob)
+        return export(entries, path_of(folder), home.log.get_blob)
 
     def export_session(self, session: str, file: Folder) -> Exported:
         """Write an archive of a session, its children, and all that another home needs of them."""
         from . import exchanging
 
-        return exchanging.export(self._home, session, Path(os.path.expanduser(file)))
+        return exchanging.export(self._home, session, path_of(file))
 
     def import_from(self, path: Folder) -> Imported:
         """Add what is new in an archive, a Prime Agent home, or one of its session files.
@@ -297,7 +297,7 @@ class Store:
         """
         from . import exchanging
 
-        return exchanging.import_from(self._home, Path(os.path.expanduser(path)))
+        return exchanging.import_from(self._home, path_of(path))
 
     def approve_snapshots(self, session: str) -> int:
         """Let the imported snapshots of a session and its children be loaded, which runs code.

@@ -10,6 +10,7 @@ from ...core.errors import UsageError
 from ...core.events import ContextLoaded
 from ...core.secrets import Secrets
 from ...core.text import counted, encodable, one_line
+from .paths import path_of
 from .text_files import Warn, read_text
 
 MAX_CONTEXT_BYTES = 500_000_000
@@ -24,7 +25,7 @@ def read_context(paths: Sequence[str], text: str | None, warn: Warn) -> str | di
     """One file is a str. Several, or a folder, are a dict by path."""
     if not paths:
         return text
-    given = [Path(os.path.expanduser(path)) for path in paths]
+    given = [path_of(path) for path in paths]
     passed_over: list[str] = []
     files = _files_of(given, passed_over)
     texts, guessed, room = {}, list[str](), MAX_CONTEXT_BYTES

@@ -3,8 +3,10 @@
 import difflib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,11 +14,15 @@ import msgspec
 from msgspec import inspect
 
 from ...core.errors import UsageError
-from ...core.text import encodable
-from ...core.values import map_strings
+from ...core.json_input import TooDeepError, admitted, finite, parsing
+from ...core.text import abridged
 from .text_files import Warn, read_text
 
 MAX_BYTES = 1_000_000
+# The parser for comments and trailing commas takes a second or two for this much.
+MAX_LENIENT = 100_000
+_MAX_WARNINGS = 20
+_BLANK = re.compile(r"(?:\s|//.*|/\*[\s\S]*?\*/)*+")
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -24,20 +30,20 @@ T = TypeVar("T", bound=msgspec.Struct)
 def read_data(path: Path, warn: Warn) -> Any:
     """A missing or blank file is an empty object. Comments and trailing commas are allowed."""
     text = read_text(path, MAX_BYTES, warn) if path.is_symlink() or path.exists() else ""
-    if not re.sub(r"//.*|/\*[\s\S]*?\*/", "", text).strip():
+    if _BLANK.fullmatch(text):
         return {}
 
     def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
-        keys = [key for key, _ in items]
-        if len(set(keys)) < len(keys):
-            repeated = next(key for key in keys if keys.count(key) > 1)
-            warn(f"{path}: {repeated!r} is given twice; the last one counts")
-        return dict(items)
+        if len(found := dict(items)) < len(items):
+            [(repeated, _)] = Counter(key for key, _ in items).most_common(1)
+            warn(abridged(f"{path}: {repeated!r} is given twice; the last one counts"))
+        return found
 
     try:
-        return map_strings(_parse(text, pairs), encodable)
-    except RecursionError:
-        raise UsageError(f"{path} nests too deeply to be a settings file") from None
+        with parsing():
+            return admitted(_parse(text, pairs))
+    except TooDeepError as error:
+        raise UsageError(f"{path}: {error}") from None
     except ValueError as error:
         where = str(error).replace("<string>:", "line ")
         raise UsageError(f"{path} is not valid JSON: {where}") from None
@@ -51,10 +57,10 @@ def _described(shape: Any) -> inspect.Type:
 
 def read_json(path: Path, shape: type[T], warn: Warn) -> T:
     data = read_data(path, warn)
-    for key, known in _unknown_keys(data, _described(shape), ""):
+    for key, known in islice(_unknown_keys(data, _described(shape), ""), _MAX_WARNINGS):
         close = difflib.get_close_matches(key.rpartition(".")[2], known, n=1)
         hint = f"; did you mean {close[0]}?" if close else ""
-        warn(f"{path}: unknown key {key} is ignored{hint}")
+        warn(abridged(f"{path}: unknown key {key} is ignored{hint}"))
     try:
         return msgspec.convert(data, shape)
     except msgspec.ValidationError as error:
@@ -63,18 +69,24 @@ def read_json(path: Path, shape: type[T], warn: Warn) -> T:
 
 def _parse(text: str, pairs: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=pairs, parse_float=_number)
-    except ValueError:
+        return json.loads(text, object_pairs_hook=pairs, parse_float=_number, parse_constant=finite)
+    except json.JSONDecodeError as error:
+        if len(text) > MAX_LENIENT:
+            strict = f"over {MAX_LENIENT:,} characters, it can have no comment or trailing comma"
+            raise ValueError(f"{error}; {strict}") from None
         import json5  # Far slower, so only for the files that need it.
 
         return json5.loads(
-            text, object_pairs_hook=lambda items: pairs(list(items)), parse_float=_number
+            text,
+            object_pairs_hook=lambda items: pairs(list(items)),
+            parse_float=_number,
+            parse_constant=finite,
         )
 
 
 def _number(written: str) -> float:
     """JSON has one kind of number, so 32768.0 will do for an integer."""
-    number = float(written)
+    number = finite(written)
     return int(number) if number.is_integer() else number
 
 

@@ -202,7 +202,7 @@ class ProviderConfig(Section, frozen=True):
 
 
 class ModelsFile(Section, frozen=True):
-    providers: dict[str, ProviderConfig] = {}
+    providers: Annotated[dict[str, ProviderConfig], msgspec.Meta(max_length=1_000)] = {}
 
 
 class Models(ModelsFile, frozen=True):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...core.errors import UsageError
+from .paths import path_of
 
 Warn = Callable[[str], None]
 
@@ -24,7 +25,7 @@ _SAMPLE_BYTES = 1 << 20
 
 def read_text(path: Path, limit: int, warn: Warn) -> str:
     try:
-        with path.open("rb") as file:
+        with path_of(path).open("rb") as file:
             return decode_text(_at_most(file, limit + 1), str(path), limit, warn)
     except OSError as error:
         raise UsageError(f"can't read {path}: {error.strerror}") from None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...core.errors import UsageError
 from ...core.text import encodable
+from .paths import path_of
 from .text_files import Warn, read_text
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -13,7 +14,7 @@ MAX_INSTRUCTION_BYTES = 200_000
 
 def workspace_at(folder: str | os.PathLike[str] | None) -> Path:
     try:
-        path = Path(os.path.expanduser(folder or ".")).resolve()
+        path = path_of(folder or ".").resolve()
         usable = path.is_dir()
     except OSError as error:
         raise UsageError(f"can't work in {folder or 'this folder'}: {error.strerror}") from None

@@ -87,7 +87,7 @@ def send(home: Home, session: str, text: str, *, follow_up: bool = False) -> Sen
             return Sent(row.id, None, f"Rolled back by {short_id(made.id)}.")
     desk, agent = Desk(home.writer(), top_of(home, row).id), home.calling_agent()
     hand_over(home, desk.top)
-    message = MessageSent(text, "agent" if agent else "user", None, agent, follow_up)
+    message = MessageSent(text, "agent" if agent else "user", None, agent, bool(follow_up))
 
     def stage(duty: Duty) -> str:
         if not (agent and duty.paused):

@@ -19,7 +19,7 @@ class Link:
         """None once the other end has gone, or says what this version can't read."""
         try:
             note: AnyNote = read_note(await self._reader.readline())
-        except (OSError, ValueError):
+        except (OSError, ValueError, RecursionError):
             return None
         return note
 

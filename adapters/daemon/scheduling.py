@@ -1,5 +1,6 @@
 """Adds, lists and cancels schedules and heartbeats."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -95,16 +96,17 @@ def _add(home: Home, row: SessionRow, added: ScheduleAdded) -> Schedule:
 
 
 def _zone(name: str | None) -> ZoneInfo:
-    try:
-        return ZoneInfo(tzlocal.get_localzone_name() or "UTC" if name is None else name)
-    except (LookupError, ValueError, OSError):
-        problem = "can't tell this machine's time zone" if name is None else f"no zone {name!r}"
-        raise UsageError(f"{problem}; name one, as in --timezone Europe/Paris") from None
+    # A zone that the system lacks is looked for in packages, one import for each slash.
+    with suppress(LookupError, ValueError, OSError, RecursionError):
+        if len(name or "") <= schedules.MAX_WHEN:
+            return ZoneInfo(tzlocal.get_localzone_name() or "UTC" if name is None else name)
+    problem = "can't tell this machine's time zone" if name is None else f"no zone {name[:60]!r}"
+    raise UsageError(f"{problem}; name one, as in --timezone Europe/Paris")
 
 
 def _cron(when: str, zone: ZoneInfo) -> str:
     cron = _NICKNAMES.get(when.lower(), when)
-    if len(cron.split()) != 5 or len(cron) > 500:
+    if len(cron.split()) != 5 or len(cron) > schedules.MAX_WHEN:
         raise UsageError(f"can't read the schedule {when[:60]!r}; {_FORMS}")
     try:
         next(CronSim(cron, datetime.now(UTC).astimezone(zone)))

@@ -19,6 +19,8 @@ from .link import Link
 from .wire import Address, Committed, Delta, Done, Job
 
 _RETRY_SECONDS = 1
+# A note over the daemon's limits would cut the line, and count as this worker's death.
+_MAX_DELTA = 500_000
 
 
 class Uplink:
@@ -58,7 +60,7 @@ class Uplink:
 
         def relay(kind: str, text: str) -> None:
             text = encodable(text)
-            self._link.send(Delta(session, purpose, kind, text, request, sent[kind]))
+            self._link.send(Delta(session, purpose, kind, text[:_MAX_DELTA], request, sent[kind]))
             sent[kind] += len(text)
 
         return relay

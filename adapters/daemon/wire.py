@@ -40,9 +40,16 @@ class Surroundings(Value, frozen=True):
     # From --api-key, by provider.
     keys: dict[str, str] = {}
 
+    def __post_init__(self) -> None:
+        """A worker would die of these, each time that it was started."""
+        for name, value in self.environment.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise ValueError("no environment can have such a variable")
+
     @classmethod
     def here(cls, keys: dict[str, str] | None = None) -> "Surroundings":
-        return cls({name.hex(): value.hex() for name, value in os.environb.items()}, keys or {})
+        variables = {name.hex(): value.hex() for name, value in os.environb.items() if name}
+        return cls(variables, keys or {})
 
     @property
     def environment(self) -> dict[str, str]:

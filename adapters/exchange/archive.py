@@ -15,11 +15,20 @@ import msgspec
 import zstandard
 
 from ...core.errors import RefoldError, StorageError, UsageError
-from ...core.events import FACTS, KernelSnapshotted, RefinementProposed, SessionStarted, Unreadable
+from ...core.events import (
+    FACTS,
+    KernelSnapshotted,
+    MessageReceived,
+    MessageTaken,
+    RefinementProposed,
+    SessionStarted,
+    Unreadable,
+)
+from ...core.json_input import TooDeepError
 from ...core.log.records import Header, Record, Tip, fault_in, unseal
 from ...core.log.streams import session_of, split_event_id
 from ...core.text import one_line
-from ...core.values import Value, sha256
+from ...core.values import Value, deeper_than, sha256
 from ..store.files import draft_beside, storage_error, sync
 
 FORMAT = 1
@@ -27,10 +36,13 @@ MAX_EVENT_BYTES = 512 << 20
 MAX_BLOB_BYTES = 1 << 30
 MAX_TOTAL_BLOB_BYTES = 64 << 30
 _MAX_MANIFEST_BYTES = 1 << 16
+_MAX_DEPTH = 256
 _CHUNK = 1 << 20
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 _EVENT_ID = re.compile(rf"{NAME}/(harness|session/{NAME})@[1-9][0-9]{{0,11}}")
+# A cause or a message can lie in a stream that stays behind, such as an inbox.
+_REFERENCE = re.compile(rf"{NAME}(/{NAME}){{0,2}}@[1-9][0-9]{{0,11}}")
 _MANIFEST, _EVENTS, _DROPPED = "refold.json", "events", "dropped"
 _UNREADABLE = (
     *(zipfile.BadZipFile, zlib.error, zstandard.ZstdError),
@@ -208,6 +220,8 @@ def _records_in(events: bytes) -> list[Record]:
     records: list[Record] = []
     tips: dict[str, Tip] = {}
     for number, found in enumerate(re.finditer(rb"(.*\n(.*)\n.*)\n", events), start=1):
+        if any(map(_too_deep, found[1].split(b"\n")[1:])):
+            raise _FaultError(f"event #{number}: {TooDeepError(_MAX_DEPTH)}")
         header = msgspec.json.decode(found[2], type=Header)
         if not _EVENT_ID.fullmatch(header.id):
             raise _FaultError(f"event #{number} is of no session or harness")
@@ -221,6 +235,14 @@ def _records_in(events: bytes) -> list[Record]:
         records.append(record)
     _check_refinement_ids(records)
     return records
+
+
+def _too_deep(line: bytes) -> bool:
+    could_be = line.count(b"{") + line.count(b"[") > _MAX_DEPTH
+    try:
+        return could_be and deeper_than(msgspec.json.decode(line), _MAX_DEPTH)
+    except RecursionError:
+        return True
 
 
 def _check_refinement_ids(records: list[Record]) -> None:
@@ -244,7 +266,10 @@ def _misfit(record: Record, tips: dict[str, Tip]) -> str | None:
         return "names a blob that its header doesn't"
     if isinstance(fact, SessionStarted) != (session is not None and record.version == 1):
         return "is out of place: a session starts once, with its stream"
-    references = [header.cause]
+    message = fact.message if isinstance(fact, MessageReceived | MessageTaken) else None
+    if not all(event is None or _REFERENCE.fullmatch(event) for event in (header.cause, message)):
+        return "follows from something that is not an event"
+    references: list[str | None] = []
     if isinstance(fact, RefinementProposed):
         references += [event for change in fact.changes for event in change.evidence]
     if isinstance(fact, SessionStarted):

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ...core.json_input import MAX_DEPTH
 from ...core.text import encodable
 from ...core.values import Value, deeper_than, map_strings
 from .outcomes import Report, SourceProblem
 
 MAX_FILE_BYTES = 512 << 20
-_MAX_NESTING = 64
 # Not str.splitlines, which also splits at the U+2028 that JSON allows inside a string.
-_LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
+_LINE = re.compile(r"([^\r\n]*)(?:\r{0,8}\n|\r|\Z)")
 _UNDECODED = re.compile(r"[\udc80-\udcff]")
 
 
@@ -62,9 +62,9 @@ def _object_in(text: str, path: Path, line: int | None, report: Report) -> dict[
         return None
     except (ValueError, RecursionError):
         data = None
-    could_be_deep = text.count("{") + text.count("[") > _MAX_NESTING
-    if not isinstance(data, dict) or (could_be_deep and deeper_than(data, _MAX_NESTING)):
-        report(problem(path, line, f"it is not a JSON object of at most {_MAX_NESTING} levels"))
+    could_be_deep = text.count("{") + text.count("[") > MAX_DEPTH
+    if not isinstance(data, dict) or (could_be_deep and deeper_than(data, MAX_DEPTH)):
+        report(problem(path, line, f"it is not a JSON object of at most {MAX_DEPTH} levels"))
         return None
     if legacy:
         report(problem(path, line, "it is not UTF-8, so it was read as Windows-1252"))

@@ -102,12 +102,13 @@ class History:
         for read in lines:
             if isinstance(data := read.line.data, str):
                 continue
-            time = time_in(data.get("timestamp"))
-            self._last_active[file.id] = max(self._last_active.get(file.id, ""), time or "")
+            # The lines' order counts, even where a time is missing or a clock was set back.
+            time = max(self._last_active.get(file.id, ""), time_in(data.get("timestamp")) or "")
+            self._last_active[file.id] = time
             if data.get("customType") != "prime-agent.refinement":
                 continue
             if made := self._refinement(data.get("data"), file.path, read.line.number):
-                self._add(_Step(made, time, file, read.event))
+                self._add(_Step(made, time or None, file, read.event))
 
     def read_files(self, source: Source, secrets: Secrets) -> None:
         if path := source.global_refinements:
@@ -189,6 +190,7 @@ class _Ids:
 
     def __init__(self, harness: Harness) -> None:
         self._summaries = {id_: r.proposal.summary for id_, r in harness.refinements.items()}
+        self._order = {id_: r.proposed_at for id_, r in harness.refinements.items()}
         # The writes that earlier imports found, by the start of their ids.
         self.writes: dict[str, dict[Key, list[_Known]]] = {}
         for id_, known in harness.refinements.items():
@@ -196,6 +198,9 @@ class _Ids:
                 family = self.writes.setdefault(id_.rpartition("_")[0], {})
                 for change in (change for change in known.proposal.changes if change.after):
                     family.setdefault(change.key, []).append(_Known(change.after, known.time, id_))
+
+    def came_after(self, write: str, refinement: str) -> bool:
+        return refinement in self._order and self._order[write] > self._order[refinement]
 
     def free(self, id_: str, summary: str) -> str:
         """Prime Agent's ids are times, so two of its processes can give out the same one."""
@@ -217,18 +222,18 @@ class _Timeline:
 
     def refine(self, step: _Step) -> None:
         made = step.refinement
+        summary = one_line(made.summary or "", 300)
+        id_ = self._renamed[made.id] = self._ids.free(made.id, summary)
         changes: dict[Key, Change] = {}
         for edit in made.applied_edits:
             if not edit.applied or not (named := edit.after or edit.before):
                 continue
             key = (self._scope, named.kind, named.id)
             if key not in changes:
-                self._come_to(key, edit.before, step.time or "")
+                self._come_to(key, edit.before, step.time or "", id_)
                 changes[key] = Change(*key, edit.before.entry if edit.before else None, None)
             after = edit.after.entry if edit.after else None
             changes[key] = replace(changes[key], after=after, reason=edit.reason or "")
-        summary = one_line(made.summary or "", 300)
-        id_ = self._renamed[made.id] = self._ids.free(made.id, summary)
         undone = made.rollback_of
         proposal = replace(
             self._proposal(id_, summary, tuple(changes.values()), step.session),
@@ -252,13 +257,16 @@ class _Timeline:
             if key[1:] not in state:
                 self._come_to(key, None, last_active if self._session else "")
 
-    def _come_to(self, key: Key, stored: _Stored | None, until: str) -> None:
+    def _come_to(self, key: Key, stored: _Stored | None, until: str, before: str = "") -> None:
         """Adds the write, if one is needed, that left the entry as it was found."""
         time = time_in(stored.updated_at) if stored else None
         family = self._family(stored)
         known = self._known.get(key, _Known())
         outdated = False
         for earlier in self._ids.writes.get(family, {}).get(key, ()):
+            # An edit by hand keeps the entry's old time.
+            if self._ids.came_after(earlier.by, before):
+                continue
             if known.time <= earlier.time <= (until or earlier.time):
                 known = self._known[key] = earlier
                 # This is an older copy of a file that has been imported.

@@ -15,10 +15,12 @@ import msgspec
 from ...core.errors import UsageError
 from ...core.events import Limits
 from ...core.experiments.tasks import MATCHES, NUMBER, Task, TaskFile
+from ...core.json_input import admitted, parsing
 from ...core.text import encodable, one_line
-from ...core.values import Value, map_strings, sha256
+from ...core.values import Value, sha256
 from ..benchmarks import arc_files
 from ..benchmarks.long_context import longbench_task, oolong_task
+from ..config.paths import path_of
 from ..config.text_files import Warn, read_text
 
 MAX_BYTES = 500_000_000
@@ -26,9 +28,9 @@ MAX_TASKS = 10_000
 MAX_FILES = 10_000
 MAX_PROMPT = 2_000_000
 _MAX_ID = 200
-_MAX_COMMAND = 30_000
+_MAX_COMMAND = _MAX_ANSWER = 30_000
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 1_000
-_BETWEEN = re.compile(r"(?:[\s,\ufeff]+|(?:#|//)[^\n]*|\x1a)*")
+_BETWEEN = re.compile(r"(?:[\s,\ufeff]+|(?:#|//)[^\n]*|\x1a)*+")
 
 _Count = Annotated[int, msgspec.Meta(ge=1, le=10**12)]
 _Seconds = Annotated[float, msgspec.Meta(ge=0.001, le=10**9)]
@@ -97,7 +99,7 @@ Shape = Callable[[dict[str, Any], str, TaskSet], Task]
 
 
 def read_tasks(file: str | os.PathLike[str], warn: Warn) -> TaskSet:
-    path = Path(os.path.expanduser(file))
+    path = path_of(file)
     if path.suffix.lower() in (".parquet", ".arrow"):
         raise UsageError(f"{path} is not JSON; save its rows as JSON Lines, as with `to_json`")
     text = read_text(path, MAX_BYTES, warn)
@@ -108,7 +110,7 @@ def read_tasks(file: str | os.PathLike[str], warn: Warn) -> TaskSet:
                 raise ValueError('a task is an object, such as {"prompt": "2+2?", "answer": 4}')
             if len(found.tasks) == MAX_TASKS:
                 raise ValueError(f"a file holds at most {MAX_TASKS:,} tasks; split it")
-            task = _shape_of(row)(map_strings(row, encodable), str(len(found.tasks) + 1), found)
+            task = _shape_of(row)(admitted(row), str(len(found.tasks) + 1), found)
             _check_sizes(task)
             if task.id in found.tasks:
                 raise ValueError(f"the id {task.id!r} is taken by an earlier task")
@@ -134,12 +136,13 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     while (at := _next_value(text, at)) < end:
         line, counted_to = line + text.count("\n", counted_to, at), at
         try:
-            row, at = decoder.raw_decode(text, at)
+            with parsing():
+                row, at = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
             where = f"line {error.lineno}, column {error.colno}"
             why = f"not valid JSON ({error.msg.removesuffix(' at')} at {where})"
             raise UsageError(f"{path}, line {line}: {why}; write one object a line") from None
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise UsageError(f"{path}, line {line}: {one_line(str(error), 100)}") from None
         yield line, row
 
@@ -253,6 +256,8 @@ def _answers(line: _Line) -> tuple[tuple[str, ...], str]:
     for answer in answers:
         if not answer.strip():
             raise ValueError("an answer is empty")
+        if len(answer) > _MAX_ANSWER:
+            raise ValueError(f'an answer is up to {_MAX_ANSWER:,} characters; use a "check"')
         if match == "number" and not NUMBER.fullmatch(answer.strip().lower()):
             raise ValueError(f"the answer {one_line(answer, 50)!r} is not a number such as 1234.5")
         try:
@@ -274,6 +279,8 @@ def _context(line: _AnyLine, found: TaskSet) -> str | None:
 def _files(given: str | dict[str, str], found: TaskSet) -> dict[str, TaskFile]:
     if isinstance(given, str):
         return _folder(found.source(given), found)
+    if len(given) > MAX_FILES:
+        raise ValueError(f"a task has at most {MAX_FILES:,} files")
     files = {
         _inside(name): TaskFile(found.keep(text.encode()), text.startswith("#!"))
         for name, text in given.items()

@@ -13,9 +13,10 @@ from typing import Annotated, Any
 
 import msgspec
 
+from ...core.json_input import admitted, finite, parsing
 from ...core.ports import GREETING, HostAnswer, OnHostCall
-from ...core.text import encodable
-from ...core.values import Value, deeper_than, map_strings
+from ...core.text import abridged
+from ...core.values import Value
 from .inside.layout import MAX_ATTACHED_BYTES, MAX_REQUEST_BYTES, READY
 
 _MAX_NESTING = 32
@@ -58,8 +59,8 @@ class HostChannel:
         with closing(writer), suppress(ConnectionError, asyncio.IncompleteReadError):
             try:
                 request = _read_request(await reader.readline())
-            except (ValueError, RecursionError) as error:
-                answer = HostAnswer(error=f"the host can't read this request: {error}")
+            except ValueError as error:
+                answer = HostAnswer(error=abridged(f"the host can't read this request: {error}"))
             else:
                 answer = await self._answer(request, reader, writer)
             line = msgspec.json.encode({"answer": answer.answer, "error": answer.error})
@@ -101,7 +102,6 @@ def _peer(connection: socket.socket) -> dict[str, int]:
 
 
 def _read_request(line: bytes) -> _Request:
-    data = json.loads(line)
-    if deeper_than(data, _MAX_NESTING):
-        raise ValueError(f"it nests more than {_MAX_NESTING} levels deep")
-    return msgspec.convert(map_strings(data, encodable), _Request)
+    with parsing(_MAX_NESTING):
+        data = json.loads(line, parse_float=finite, parse_constant=finite)
+    return msgspec.convert(admitted(data, _MAX_NESTING), _Request)

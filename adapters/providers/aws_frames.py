@@ -10,6 +10,7 @@ from zlib import crc32
 
 _PRELUDE = struct.Struct(">III")
 _CRC_BYTES = 4
+_MAX_HEADER_BYTES = 1 << 17
 _STRING = 7
 # The size of a header's value, by its type. Strings and byte arrays give their own.
 _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
@@ -27,6 +28,8 @@ class FrameReader:
             payload_at = _PRELUDE.size + header_bytes
             if checksum != crc32(self._buffer[:8]) or length < payload_at + _CRC_BYTES:
                 raise ValueError("a frame's prelude is damaged")
+            if header_bytes > _MAX_HEADER_BYTES:
+                raise ValueError(f"a frame's headers are over {_MAX_HEADER_BYTES:,} bytes")
             if len(self._buffer) < length:
                 return
             body = bytes(self._buffer[: length - _CRC_BYTES])
@@ -36,13 +39,17 @@ class FrameReader:
             headers = dict(_headers(body[_PRELUDE.size : payload_at]))
             if kind := headers.get(":event-type") or headers.get(":exception-type"):
                 yield json.dumps({kind: json.loads(body[payload_at:] or b"{}")})
-            else:
+            elif ":error-message" in headers:
                 error = {"code": headers.get(":error-code"), "message": headers[":error-message"]}
                 yield json.dumps({"streamException": error})
+            else:
+                raise ValueError("a frame has no type")
 
 
 def _headers(data: bytes) -> Iterator[tuple[str, str]]:
     while data:
+        if len(data) < 2 + data[0]:
+            raise ValueError("a frame's headers are cut short")
         name, kind, data = data[1 : 1 + data[0]], data[1 + data[0]], data[2 + data[0] :]
         size = _VALUE_BYTES.get(kind, 2 + int.from_bytes(data[:2]))
         if kind == _STRING:

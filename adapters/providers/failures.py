@@ -18,7 +18,7 @@ _QUOTA = _any_of(
     r"insufficient[_ ](quota|credit|balance|funds)",
     r"credit balance is too low|(out of|more|available) credits",
     r"usage[_ ]limit|usage_not_included|spend(ing)? limit|billing_(hard|error|not)",
-    r"exceeded_current_quota|quotaId[^,]*PerDay",
+    r"exceeded_current_quota|quotaId[^,]{0,200}PerDay",
 )
 # These words also serve for limits that pass, and then a provider says when they do.
 _QUOTA_UNLESS_TIMED = _any_of(

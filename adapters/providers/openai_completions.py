@@ -32,6 +32,7 @@ from .wire import (
     call_names,
     carried,
     carrier,
+    check_parts,
     count,
     data_url,
     portable_messages,
@@ -154,6 +155,7 @@ class StreamDecoder:
         self._thinking: list[str] = []
         self._thinking_field = ""
         self._details: list[dict[str, Any]] = []
+        self._detail_texts: dict[tuple[int, str], list[str]] = {}
         self._calls: list[_PartialCall] = []
         self._finish_reason: str | None = None
         self._usage = Usage()
@@ -197,8 +199,10 @@ class StreamDecoder:
             detail.get("type", "")
         )
         if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-            joined = string(last.get(name)) + string(detail.get(name))
-            last |= {key: value for key, value in detail.items() if value} | {name: joined}
+            first = [string(last.get(name))]
+            pieces = self._detail_texts.setdefault((len(self._details) - 1, name), first)
+            pieces.append(string(detail.get(name)))
+            last |= {key: value for key, value in detail.items() if value}
         else:
             self._details.append(detail)
 
@@ -212,6 +216,7 @@ class StreamDecoder:
         if call is None:
             call = _PartialCall(index, call_id)
             self._calls.append(call)
+            check_parts(self._calls)
         call.name = call.name or str(function.get("name") or "")
         call.extra_content = fragment.get("extra_content") or call.extra_content
         arguments = function.get("arguments")
@@ -231,6 +236,8 @@ class StreamDecoder:
         parts: list[Part] = []
         if self._thinking:
             parts.append(Thinking("".join(self._thinking), form=self._thinking_field))
+        for (at, name), pieces in self._detail_texts.items():
+            self._details[at][name] = "".join(pieces)
         if self._details:
             parts.append(carrier("reasoning_details", self._details))
         if self._text:

@@ -27,6 +27,7 @@ from .wire import (
     arguments_of,
     carried,
     carrier,
+    check_parts,
     count,
     data_url,
     portable_messages,
@@ -173,6 +174,7 @@ class StreamDecoder:
 
     def _find(self, event: dict[str, Any], item_type: str, *ids: object) -> _PartialItem:
         """Local servers leave out the index, the id, or the event that opens an item."""
+        check_parts(self._items)
         index, wanted = event.get("output_index"), set(filter(None, ids))
         for partial in reversed(self._items):
             known = {partial.item.get("id"), partial.item.get("call_id")} - {None}

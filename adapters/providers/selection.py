@@ -10,6 +10,7 @@ import msgspec
 
 from ...core.errors import UsageError
 from ...core.messages import ModelChoice
+from ...core.text import encodable
 from ..config.auth import AuthFile, StoredKey
 from ..config.settings import (
     ModelConfig,
@@ -80,7 +81,7 @@ class Catalog:
         """With `key` for that model's provider, and for no other that the run may call."""
         if not (model or provider) or not key.strip():
             raise UsageError("--api-key takes a key, and --model or --provider to say whose it is")
-        given = {self.name_of(model, provider).partition("/")[0]: key.strip()}
+        given = {self.name_of(model, provider).partition("/")[0]: encodable(key.strip())}
         return Catalog(self.home, self.settings, msgspec.structs.replace(self.models, given=given))
 
     def name_of(self, model: str | None, provider: str | None = None) -> str:

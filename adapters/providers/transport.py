@@ -30,17 +30,13 @@ from .deltas import RedactedDeltas
 from .failures import WINDOW_FULL, error_text, kind_of, overflowed_silently, stream_error, wait_in
 from .network import client_for, explain
 from .selection import Endpoint
-from .wire import Decoder
+from .wire import Decoder, TooLargeError, check_parts
 
 MAX_STREAM_BYTES = 64_000_000
 _MAX_ERROR_BYTES = 64_000
 # Reading on after the last event lets the connection be used again.
 _DRAIN_SECONDS = 0.25
 _NONSENSE = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
-
-
-class _TooLargeError(Exception):
-    pass
 
 
 class HttpModel:
@@ -121,13 +117,13 @@ class HttpModel:
                         decoder.feed(data)
                         if decoder.closed:
                             deadline.reschedule(now() + _DRAIN_SECONDS)
-            return decoder.outcome()
+            return _outcome_of(decoder)
         except TimeoutError:
             return _cut_short(decoder, f"{waiting_for} (see timeouts in settings.json)")
         except httpx.HTTPError as error:
             return _cut_short(decoder, explain(error, sent.url))
-        except _TooLargeError:
-            return Failure(f"the reply is over {MAX_STREAM_BYTES:,} bytes", retryable=False)
+        except TooLargeError as error:
+            return Failure(str(error), retryable=False)
         except _NONSENSE as error:
             return Failure(f"the stream is not {self._api.name} ({error!r})", retryable=True)
 
@@ -170,10 +166,16 @@ class HttpModel:
         return Failure(f"HTTP {status}{hint}: {text}", retryable and not kind, status, wait, kind)
 
 
+def _outcome_of(decoder: Decoder) -> Reply | Failure:
+    if isinstance(outcome := decoder.outcome(), Reply):
+        check_parts(outcome.parts)
+    return outcome
+
+
 def _cut_short(decoder: Decoder, why: str) -> Reply | Failure:
     """Trouble after the finish marker takes nothing from a reply that is already whole."""
-    with suppress(*_NONSENSE):
-        outcome = decoder.outcome()
+    with suppress(TooLargeError, *_NONSENSE):
+        outcome = _outcome_of(decoder)
         if decoder.closed or isinstance(outcome, Reply):
             return outcome
     return Failure(why, retryable=True)
@@ -184,7 +186,7 @@ async def _bounded(response: httpx.Response, end: bytes) -> AsyncIterator[bytes]
     async for chunk in response.aiter_bytes():
         size += len(chunk)
         if size > MAX_STREAM_BYTES:
-            raise _TooLargeError
+            raise TooLargeError(f"the reply is over {MAX_STREAM_BYTES:,} bytes")
         yield chunk
     yield end
 
@@ -222,6 +224,6 @@ def _retry_after(response: httpx.Response) -> float | None:
         value = response.headers.get(header, "")
         with suppress(ValueError):
             return max(0.0, float(value) * unit) if math.isfinite(float(value)) else None
-        with suppress(ValueError, TypeError):
+        with suppress(ValueError, TypeError, OverflowError):
             return max(0.0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
     return None

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -27,6 +27,7 @@ from ...core.ports import OnDelta
 from ...core.text import encodable
 from ...core.values import deeper_than, map_strings, sha256
 
+MAX_PARTS = 1_000
 _MAX_CALL_ID = 40
 _PORTABLE_ID = re.compile(rf"[A-Za-z0-9_-]{{1,{_MAX_CALL_ID}}}")
 _MAX_NESTING = 16
@@ -36,6 +37,15 @@ _MAX_COUNT = 10**12
 IMAGES_LABEL = "The images that these cells displayed:"
 _OPENING = Message("user", (Text("Go on."),))
 BRIDGE = Message("assistant", (Text("I have the results."),))
+
+
+class TooLargeError(Exception):
+    """A reply is over a limit, so another try is unlikely to help."""
+
+
+def check_parts(parts: Sized) -> None:
+    if len(parts) > MAX_PARTS:
+        raise TooLargeError(f"the reply has over {MAX_PARTS:,} parts, such as tool calls")
 
 
 class Decoder(Protocol):

@@ -7,6 +7,7 @@ import yaml
 from ...core.errors import UsageError
 from ...core.harness.diffs import ReadBlob
 from ...core.harness.entries import Entry
+from ..store.files import translated
 from . import skill_md
 from .folders import SKILL_FILE
 
@@ -27,6 +28,12 @@ def export(entries: list[Entry], target: Path, read_blob: ReadBlob) -> list[Path
         else:
             name = _free(f"{_FOLDERS[entry.kind]}/{entry.id}", taken)
             files[target / f"{name}.md"] = _markdown(entry).encode()
+    with translated("write to", target):
+        _write(files)
+    return list(files)
+
+
+def _write(files: dict[Path, bytes]) -> None:
     for path, data in files.items():
         if path.is_symlink() or (path.exists() and (path.is_dir() or path.read_bytes() != data)):
             raise UsageError(f"{path} exists with other content; export to an empty folder")
@@ -36,7 +43,6 @@ def export(entries: list[Entry], target: Path, read_blob: ReadBlob) -> list[Path
         if data.startswith(b"#!"):
             # The log keeps no modes, and a skill's text may well say to run ./scripts/x.
             path.chmod(path.stat().st_mode | 0o100)
-    return list(files)
 
 
 def _free(name: str, taken: set[str]) -> str:

@@ -14,7 +14,7 @@ from ...core.harness.diffs import file_text
 from ...core.harness.entries import Edit, Level
 from ...core.ports import FoundSkill
 from ...core.secrets import Secrets
-from ...core.text import encodable
+from ...core.text import abridged, encodable
 from ..config.text_files import Warn, read_text
 from ..world import timestamp
 
@@ -108,7 +108,7 @@ class SkillFolders:
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self._warn(message)
+            self._warn(abridged(message))
 
 
 def _skill_folders(root: Path, depth: int) -> Iterator[Path]:

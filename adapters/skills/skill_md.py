@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from ...core.harness.entries import MAX_EXTRAS, Entry, is_id
+from ...core.json_input import admitted, finite, parsing
 from ...core.text import one_line
 
 MAX_DESCRIPTION = 1_024
@@ -40,7 +41,8 @@ def read(text: str, folder_name: str) -> dict[str, Any]:
         raise ValueError("it must start with front matter between two --- lines")
     if len(found[1]) > 2 * MAX_EXTRAS:
         raise ValueError(f"its front matter is over {2 * MAX_EXTRAS:,} characters")
-    front = _front_matter(_without_paste_marks(found[1]))
+    with parsing():
+        front = _front_matter(_without_paste_marks(found[1]))
     name = str(front.pop("name", None) or folder_name).strip()
     front["description"] = str(front.get("description") or "").strip()
     if not front["description"]:
@@ -49,7 +51,7 @@ def read(text: str, folder_name: str) -> dict[str, Any]:
     id_ = name if is_id(name) else standard_name(name, otherwise=folder_name)
     fields = {"id": id_, "title": name, "metadata": front}
     if isinstance(front.get("metadata"), dict) and _OURS in front["metadata"]:
-        kept = json.loads(str(front["metadata"].pop(_OURS)))
+        kept = _plain(str(front["metadata"].pop(_OURS)))
         if not front["metadata"]:
             del front["metadata"]
         if isinstance(kept, dict):
@@ -71,10 +73,16 @@ def _front_matter(source: str) -> dict[str, Any]:
             quoted = _PLAIN_LINE.sub(lambda line: f"{line[1]}: {json.dumps(line[2])}", source)
             front = yaml.load(quoted, _Loader)
         if isinstance(front, dict):
-            return dict(json.loads(json.dumps(front, default=str, allow_nan=False)))
-    except (yaml.YAMLError, RecursionError, TypeError) as error:
+            return dict(_plain(json.dumps(front, default=str)))
+    # PyYAML lets these out for a value that doesn't fit its tag, as in `!!bool x`.
+    except (yaml.YAMLError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise ValueError(f"its front matter is not YAML: {one_line(str(error), 200)}") from None
     raise ValueError("its front matter must have `name:` and `description:` lines")
+
+
+def _plain(text: str) -> Any:
+    with parsing():
+        return admitted(json.loads(text, parse_float=finite, parse_constant=finite))
 
 
 def standard_name(entry_id: str, otherwise: str = "skill") -> str:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from decimal import Decimal
+from decimal import Context, Decimal, localcontext
 
 from ..events import Limits
 from ..values import SparseValue
@@ -102,7 +102,9 @@ def _number(reply: str, answer: str, task: Task) -> bool:
     given, wanted = number_in(reply), number_in(answer)
     if given is None or wanted is None:
         return False
-    return abs(given - wanted) <= Decimal(str(task.tolerance))
+    # A difference too large to hold is then infinite.
+    with localcontext(Context(traps=[])):
+        return abs(given - wanted) <= Decimal(str(task.tolerance))
 
 
 # Each gives a score from 0 to 1.

@@ -10,6 +10,7 @@ from ..events import HostCalled
 from ..log.snapshot_access import may_load
 from ..ports import GREETING, HostAnswer, Log
 from ..session.state import Session
+from ..text import abridged
 from ..values import sha256
 from .answers import Answer
 from .game_calls import GameCalls
@@ -49,7 +50,7 @@ class HostCalls:
         try:
             found = await self._call(method, arguments)
         except (UsageError, msgspec.ValidationError) as problem:
-            found, error = Answer(), f"{method}: {problem}"
+            found, error = Answer(), abridged(f"{method}: {problem}")
         except CancelledError:
             if method == CALL_TOOL and self._tree.fault is None:
                 error = f"{method}: the cell stopped waiting, so the outcome is unknown"

@@ -11,6 +11,8 @@ from .duty import Desk, Duty, Timer
 MAX_SCHEDULES, MAX_AGENT_SCHEDULES = 100, 5
 MIN_SECONDS, MIN_AGENT_SECONDS = 1, 10
 MAX_SECONDS = 366 * 86_400
+# The characters of a duration, a cron expression or the name of a time zone.
+MAX_WHEN = 500
 
 _UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _PART = re.compile(
@@ -22,7 +24,7 @@ DURATION = rf"(?:{_PART.pattern})+"
 
 
 def seconds_in(duration: str) -> float:
-    if not duration.strip() or _PART.sub("", duration).strip():
+    if not duration.strip() or len(duration) > MAX_WHEN or _PART.sub("", duration).strip():
         raise UsageError(f"can't read the interval {duration[:40]!r}; write 30s, 10m, 1h30m or 2d")
     return sum(float(count) * _UNITS[unit[0].lower()] for count, unit in _PART.findall(duration))
 

@@ -114,7 +114,7 @@ def unseal(position: int, stream: str, version: int, tag: str, stored: bytes) ->
     fact: Fact
     try:
         header = _read_header(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         header = Header(FORMAT, expected_id, tag, "", "", None, "", None)
         fact = Unreadable("was altered: its header can't be read", damaged=True)
         return Record(position, stream, version, own_hash, header, fact, stored)
@@ -148,7 +148,7 @@ def _refuse_newer_format(position: int, line: bytes) -> None:
 def _fact_in(tag: str, body: bytes) -> Fact:
     try:
         return _read_body[tag](body)
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, RecursionError):
         return Unreadable(f"is a {tag} event, which this refold doesn't understand", damaged=False)
 
 

@@ -10,6 +10,7 @@ from ..harness.entries import LEVELS, Level
 from ..live.schedules import DURATION, seconds_in
 from ..values import Value
 
+MAX_COMMAND = 64_000
 # A prompt may well start with a path, so only a bare lower-case word counts as a command.
 _COMMAND = re.compile(r"\s*/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 _LEADING_FLAG = re.compile(r"--(\S*)\s*")
@@ -103,6 +104,9 @@ def read_prompt(text: str) -> Prompt:
             f"unknown command /{command[1]}; refold has {known}. "
             "To send it as text, start with a word"
         )
+    # A goal is a task, and may be as long as any.
+    if len(text) > MAX_COMMAND and command[1] != "goal":
+        raise UsageError(f"/{command[1]} takes {MAX_COMMAND:,} characters at most")
     return _READERS[command[1]]((command[2] or "").strip())
 
 

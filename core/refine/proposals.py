@@ -1,7 +1,6 @@
 """Reads the refiner's reply. Anything short of one whole, valid proposal is no proposal."""
 
 import json
-import math
 import re
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -9,9 +8,10 @@ from typing import Any, Literal
 import msgspec
 
 from ..harness.entries import ENTRY_FIELDS, Edit, Kind, id_from_title
+from ..json_input import admitted, finite, parsing
 from ..messages import StopReason
-from ..text import encodable
-from ..values import Value, map_strings
+from ..text import abridged
+from ..values import Value
 
 MAX_REPLY = 1_000_000
 _MAX_OPENINGS = 50
@@ -66,16 +66,17 @@ def json_object_in(text: str, stop: StopReason, key: str) -> Any:
 
 def _objects_with(key: str, text: str) -> list[Any]:
     """Braces in prose are passed over. An object inside a broken answer must never count."""
-    decoder = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
+    decoder = json.JSONDecoder(strict=False, parse_float=finite, parse_constant=finite)
     found, prose, at, problem = [], "", 0, "a quote or a brace is out of place"
     for _ in range(_MAX_OPENINGS):
         opening = _OBJECT_START.search(text, at)
         if opening is None:
             break
         try:
-            data, end = decoder.raw_decode(text, opening.start())
-            data = map_strings(data, encodable)
-        except (ValueError, RecursionError) as error:
+            with parsing():
+                data, end = decoder.raw_decode(text, opening.start())
+            data = admitted(data)
+        except ValueError as error:
             closed, problem = _end_of_braces(text, opening.start()), str(error)
             if closed is None:
                 raise _invalid(problem) from None
@@ -93,13 +94,6 @@ def _invalid(problem: str) -> ValueError:
     return ValueError(f"its JSON is invalid or cut off ({problem})")
 
 
-def _finite(written: str) -> float:
-    # The log would store any other number as null, and replay would then disagree with it.
-    if not math.isfinite(number := float(written)):
-        raise ValueError(f"{written[:20]} is not a finite number")
-    return number
-
-
 def _end_of_braces(text: str, start: int) -> int | None:
     depth = 0
     for token in _STRING_OR_BRACE.finditer(text, start):
@@ -113,17 +107,17 @@ def read_proposal(text: str, stop: StopReason, labels: Mapping[int, str]) -> Pro
     try:
         written = msgspec.convert(json_object_in(text, stop, "edits"), _WrittenProposal)
     except ValueError as error:
-        return Proposal(problem=f"the refiner's reply can't be used: {error}")
+        return Proposal(problem=abridged(f"the refiner's reply can't be used: {error}"))
+    known = {str(position): event for position, event in labels.items()}
     return Proposal(
-        edits=tuple(_edit(edit, labels) for edit in written.edits),
+        edits=tuple(_edit(edit, known) for edit in written.edits),
         summary=written.summary or "",
         rationale=written.rationale or "",
         expected_outcome=written.expected_outcome or "",
     )
 
 
-def _edit(written: _WrittenEdit, labels: Mapping[int, str]) -> Edit:
-    known = {str(position): event for position, event in labels.items()}
+def _edit(written: _WrittenEdit, known: Mapping[str, str]) -> Edit:
     cited = dict.fromkeys(str(label).strip("[#] ") for label in written.evidence or ())
     return Edit(
         action=written.action,

@@ -21,7 +21,7 @@ from ..events import (
 from ..log.records import Record
 from ..messages import text_of
 from ..refine.proposals import json_object_in
-from ..text import one_line
+from ..text import abridged, one_line
 from ..values import Value
 
 
@@ -70,7 +70,7 @@ def _read(fact: ModelReplied | ModelFailed) -> Check:
     try:
         answer = msgspec.convert(json_object_in(text_of(fact.parts), fact.stop, "verdict"), _Answer)
     except ValueError as error:
-        return Check("guard", False, f"the guard's answer can't be used: {error}")
+        return Check("guard", False, abridged(f"the guard's answer can't be used: {error}"))
     reason, rule = one_line(answer.reason or "", 1_000), one_line(answer.rule or "", 500) or None
     if answer.verdict == "pass":
         return Check("guard", True, reason, "pass")

@@ -9,6 +9,8 @@ from ..errors import UsageError
 from ..events import Autonomy, Limits
 from .autonomy import DEFAULT_LIMITS
 
+MAX_GATE = 30_000
+
 
 def autonomy_for(options: Mapping[str, Any], kept: Autonomy, new_id: Callable[[], str]) -> Autonomy:
     asked = any(
@@ -19,9 +21,11 @@ def autonomy_for(options: Mapping[str, Any], kept: Autonomy, new_id: Callable[[]
         if asked:
             raise UsageError("--no-autonomous can't go with an --autonomous-* flag")
         kept = Autonomy()
-    gates = tuple(gate.strip() for gate in options.get("autonomous_gates", ()))
+    gates = tuple(gate.strip() for gate in options.get("autonomous_gates") or ())
     if not all(gate and "\0" not in gate for gate in gates):
         raise UsageError("--autonomous-gate takes a shell command, such as 'make test'")
+    if any(len(gate) > MAX_GATE for gate in gates):
+        raise UsageError(f"a gate is {MAX_GATE:,} characters at most; put it in a script")
     unattended = kept.unattended or asked or bool(options.get("autonomous"))
     limits = Limits(
         **_given(asdict(DEFAULT_LIMITS) if unattended else {})

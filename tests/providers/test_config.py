@@ -129,7 +129,7 @@ def second_provider(**keys):
         ("settings.json", '{"defaultModel": "gone/x"}', "defaultModel"),
         ("settings.json", "[]", "the top level"),
         ("settings.json", '{\n"a": 1\n"b": 2}', "line 3"),
-        ("settings.json", "[" * 100_000, "nests too deeply"),
+        ("settings.json", "[" * 100_000, "more than 64 levels"),
         ("settings.json", " " * 1_000_001, "over the limit"),
         ("models.json", second_provider(models=[{"id": 5}]), "providers.b.models[0].id"),
         ("models.json", second_provider(headers={"ok": "1", "x": 2}), "providers.b.headers.x"),
