@@ -15,7 +15,7 @@ import click
 from . import __version__
 from .adapters.terminal.screen import Aside, is_interactive
 from .core.errors import RefoldError, UsageError
-from .core.text import encodable
+from .core.text import abridged, encodable
 
 INTERRUPTED = 130
 
@@ -136,7 +136,8 @@ def _exit_status(arguments: list[str]) -> int:
         return UsageError.exit_status
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "refold"
-        Aside().error(f"{' '.join(error.format_message().split())} See `{command} --help`.")
+        cause = " ".join(error.format_message().split())
+        Aside().error(abridged(f"{cause} See `{command} --help`."))
         return UsageError.exit_status
     except RefoldError as error:
         Aside().error(str(error))

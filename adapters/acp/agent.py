@@ -37,6 +37,8 @@ async def serve(store: Store, options: RunOptions) -> None:
     try:
         # The SDK answers "method not found" for what the class leaves out.
         await acp.run_agent(cast(acp.Agent, agent), observers=[agent.observe])
+    except RecursionError:
+        raise RefoldError("the editor sent a message that nests too deeply to be read") from None
     finally:
         await agent.close()
         sending.cancel()

@@ -193,7 +193,10 @@ def _sandbox_for(catalog: Catalog, options: RunOptions, kept: Sandbox) -> Sandbo
 
 
 def _places(paths: Sequence[Folder], source: str, *, must_exist: bool = True) -> tuple[str, ...]:
-    found = tuple(os.path.realpath(path_of(path)) for path in paths)
+    try:
+        found = tuple(os.path.realpath(path_of(path)) for path in paths)
+    except UsageError as error:
+        raise UsageError(f"{source}: {error}") from None
     for path, place in zip(paths, found, strict=True):
         if not str(path) or (must_exist and not os.path.exists(place)):
             raise UsageError(f"{source}: {str(path)!r} doesn't exist; create it first")

@@ -300,3 +300,16 @@ def test_an_event_from_a_newer_version_is_carried_and_blocks_only_resuming(store
     assert (data(there, "from.future"), there.verify().ok) == ([{"a": 1}], True)
     with pytest.raises(refold.StorageError, match="upgrade refold to resume"):
         run(there, "Go on.", "No.", resume=session)
+
+
+def test_a_session_that_got_a_message_travels_without_its_inbox(store, other_home, file):
+    code = "await (await rlm('Help.')).result()"
+    session = run(store, "Work.", cells(code), "Helped.", "Done.")[0].session
+    there = other_home("there")
+
+    exported = store.export_session(session, file)
+
+    assert there.import_from(file).sessions == exported.sessions
+    assert (len(exported.sessions), there.verify().ok) == (2, True)
+    assert there.replay(session) == store.replay(session)
+    assert run(there, "More.", "Again.", resume=session)[0].answer == "Again."

@@ -5,6 +5,7 @@ Those of great length took minutes while a parser's time grew with the square of
 
 import json
 import socket
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -21,6 +22,7 @@ from refold.core.experiments.tasks import Task, score_of
 from refold.core.live.schedules import seconds_in
 from refold.core.loop.slash import read_prompt
 from refold.core.refine.proposals import read_proposal
+from support.cli import COMMAND
 from support.garbage import checksummed, nested
 from support.prime import PrimeHome, edit
 from support.scripts import cells, delta, outputs, stream
@@ -152,7 +154,7 @@ def test_commands_and_durations_have_a_length():
         ({"env": [5]}, "takes text"),
         ({"env": ["\ud800"]}, "name of a variable"),
         ({"cwd": "a\0"}, "no path can have"),
-        ({"sandbox_read": ["\ud800"]}, "no path can have"),
+        ({"sandbox_read": ["\ud800"]}, "--sandbox-read: .* no path can have"),
         ({"context": ["a" * 256]}, "a name of over 255"),
         ({"trial": "a/" * 2_001}, "over 4,000 bytes"),
         ({"model": "a" * 70_000}, r"^unknown model 'a+…a+'; use PROVIDER/ID"),
@@ -182,6 +184,19 @@ def test_odd_arguments_of_the_api(store, script, work):
     for zone in ("a/" * 240 + "a", "a/" * 2_000):
         with pytest.raises(UsageError, match="no zone"):
             store.add_schedule(session, "@daily", "Look.", timezone=zone)
+
+
+def test_the_command_line_refuses_in_one_short_line(cli):
+    assert len(cli.refusal("-p", "--" + "x" * 50_000, status=2)) < 2_010
+
+
+def test_an_editors_message_that_is_too_deep_is_named(home):
+    line = f"{nested(20_000)}\n"
+
+    done = subprocess.run([*COMMAND, "--mode", "acp"], input=line, capture_output=True, text=True)
+
+    # The SDK logs the error first.
+    assert (done.returncode, "nests too deeply" in done.stderr.splitlines()[-1]) == (1, True)
 
 
 def test_a_reply_has_1000_parts_at_most(home, script):
