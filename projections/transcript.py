@@ -20,6 +20,7 @@ from ..core.events import (
     ModelRequested,
     ModelSwitched,
     RefineFinished,
+    RefinementApplied,
     RefinementProposed,
     RunFinished,
     RunStarted,
@@ -232,6 +233,8 @@ class Transcript:
     def __init__(self, session: str, setup: Setup) -> None:
         self.top = Conversation(session, setup)
         self.agents = {session: self.top}
+        # Other sessions' proposals, which matter here only once they take effect.
+        self._awaited: set[str] = set()
 
     def add(self, record: Record) -> None:
         fact = record.fact
@@ -249,9 +252,13 @@ class Transcript:
             agent.mail_is_held &= sender_of(fact) is not None
         elif isinstance(fact, RefinementProposed):
             maker = self.agents.get(fact.session or "")
-            own = bool(maker or not fact.session)
-            for agent in {self.top, maker or self.top}:
-                agent.put(fact.refinement, Refined(fact.refinement, own, record.position))
+            if maker or not fact.session:
+                for agent in {self.top, maker or self.top}:
+                    agent.put(fact.refinement, Refined(fact.refinement, True, record.position))
+            else:
+                self._awaited.add(fact.refinement)
+        elif isinstance(fact, RefinementApplied) and fact.refinement in self._awaited:
+            self.top.put(fact.refinement, Refined(fact.refinement, False, record.position))
         elif refinement := getattr(fact, "refinement", None):
             self._touch(refinement, record.position)
         elif isinstance(fact, WorkerDied) or (isinstance(fact, WorkerReleased) and fact.error):

@@ -32,7 +32,7 @@ from ..terminal.review import KEYS
 from ..terminal.screen import Line, Span, status
 from .attaching import apart
 from .shell import Shell
-from .text import Prose, highlighted, page, plain, rows, styled
+from .text import Prose, as_last_drawn, highlighted, page, plain, rows, styled
 from .watching import Draft
 
 MOST_SHOWN = 200_000
@@ -124,7 +124,7 @@ class _Drawing:
                 goes = ", goes with your next message (Ctrl+C drops it)" if item.is_shared else ""
                 command = Span(f"$ {one_line(item.command, 300)}  ", "bold")
                 yield from self._line(command, ending, Span(goes, "dim"))
-                yield from self._output(item.output, "", _MESSAGE_LINES)
+                yield from self._output(as_last_drawn(item.output), "", _MESSAGE_LINES)
             case _:
                 yield from rows(page(item), self._width)
 
@@ -141,7 +141,8 @@ class _Drawing:
             code = Text("\n").join([*lines[:_CODE_LINES], more])
         yield from rows(code, self._width, Span("  "))
         if end:
-            yield from self._output(self._whole(end), "dim" if end.status == "ok" else "red")
+            printed = as_last_drawn(self._whole(end))
+            yield from self._output(printed, "dim" if end.status == "ok" else "red")
 
     def _whole(self, end: CellFinished) -> str:
         try:

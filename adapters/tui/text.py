@@ -1,5 +1,6 @@
 """Text on its way to Textual. None of it is read as markup, and no control character is kept."""
 
+import re
 from collections.abc import Iterable
 
 from markdown_it import MarkdownIt
@@ -23,6 +24,14 @@ _CONSOLE = Console(theme=Theme(_STYLES), markup=False, emoji=False, highlight=Fa
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 # Past this, a line is cut where it meets the edge, since finding the words would be slow.
 _LONGEST_WRAPPED = 5_000
+_COLOUR_OR_ERASE = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
+
+
+def as_last_drawn(output: str) -> str:
+    """A program's output without its colours, and with each progress bar at its last state."""
+    if "\r" in output:
+        output = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n"))
+    return _COLOUR_OR_ERASE.sub("", output)
 
 
 def styled(*line: Span | str) -> Text:

@@ -15,7 +15,7 @@ from refold.adapters.tui.watching import Draft
 from refold.core import events
 from refold.core.log.journal import stateless
 from refold.core.log.streams import session_stream
-from refold.projections.transcript import Answer, Cell, Said, Spawned
+from refold.projections.transcript import Answer, Cell, Said, Spawned, Transcript
 from support.cli import is_gone
 from support.scripts import memory, proposing, verdict
 from support.ui import driving, using
@@ -222,3 +222,25 @@ async def test_review_decides_each_and_shows_a_conflict(script, store):
     assert person.app.return_value == "1 rejected, 1 rolled back, 1 left to review."
     assert [store.refinement(id).status for id in ids] == ["rejected", "applied", "rolled_back"]
     assert store.refinement(ids[0]).reason == "Cheating"
+
+
+def test_a_programs_colours_and_redrawn_lines_are_tidied():
+    printed = "\x1b[1;32mpassed\x1b[0m\r\n 10%\r\x1b[K 50%\r100%\r\n"
+
+    drawn = drawing.draw(None, Cell(*cell(1, printed)), 40, False)
+
+    assert [row.text.rstrip() for row in drawn[-2:]] == ["│ passed", "│ 100%"]
+
+
+def test_another_sessions_refinement_is_shown_only_if_it_takes_effect(store, script, work):
+    script("Done.", refine=[proposing(memory("a", "A.", "update")), proposing(memory("b", "B."))])
+    other = store.run("Work.").session
+    made = [store.run("/refine", resume=other).refinement for _ in range(2)]
+    transcript = Transcript("s", events.Setup(str(work), str(work), "scripted/script"))
+
+    for one in store._home.log.scan():
+        if one.stream.endswith("/harness"):
+            transcript.add(one)
+
+    assert [one.status for one in made] == ["failed", "applied"]
+    assert [item.refinement for item in transcript.top.items] == [made[1].id]
