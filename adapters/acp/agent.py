@@ -19,6 +19,7 @@ from .conversation import Conversation
 from .requests import prompt_text, servers_in
 
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+MAX_MESSAGE_BYTES = 32_000_000
 _COMMANDS = {
     "refine": ("Keep this session's lessons in the harness", "[--global] [FOCUS] | rollback ID"),
     "compact": ("Replace the start of the conversation with a summary", "[WHAT TO KEEP]"),
@@ -35,13 +36,20 @@ async def serve(store: Store, options: RunOptions) -> None:
     agent = EditorAgent(store, options)
     sending = asyncio.create_task(agent.send_updates())
     try:
-        # The SDK answers "method not found" for what the class leaves out.
-        await acp.run_agent(cast(acp.Agent, agent), observers=[agent.observe])
+        reader, writer = await acp.stdio_streams(limit=MAX_MESSAGE_BYTES)
+        # The SDK calls this only to read on past the limit.
+        reader.readexactly = _refuse_the_rest  # type: ignore[method-assign]
+        # It answers "method not found" for what the class leaves out.
+        await acp.run_agent(cast(acp.Agent, agent), writer, reader, observers=[agent.observe])
     except RecursionError:
         raise RefoldError("the editor sent a message that nests too deeply to be read") from None
     finally:
         await agent.close()
         sending.cancel()
+
+
+async def _refuse_the_rest(n: int) -> bytes:
+    raise RefoldError(f"the editor sent a message of over {MAX_MESSAGE_BYTES // 10**6} MB")
 
 
 class EditorAgent:

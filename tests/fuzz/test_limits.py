@@ -199,6 +199,15 @@ def test_an_editors_message_that_is_too_deep_is_named(home):
     assert (done.returncode, "nests too deeply" in done.stderr.splitlines()[-1]) == (1, True)
 
 
+def test_an_editors_message_has_a_size_limit(script):
+    script()
+    line = "x" * 32_000_001
+
+    done = subprocess.run([*COMMAND, "--mode", "acp"], input=line, capture_output=True, text=True)
+
+    assert (done.returncode, "over 32 MB" in done.stderr.splitlines()[-1]) == (1, True)
+
+
 def test_a_reply_has_1000_parts_at_most(home, script):
     def calls(count):
         return stream(delta("stop", tool_calls=[{"index": n} for n in range(count)]))

@@ -11,7 +11,7 @@ import pytest
 
 import refold
 from refold.core.events import FACTS, Unreadable
-from support.scripts import cells, outputs
+from support.scripts import assert_sound, cells, outputs
 
 VERIFIER = Path(__file__).parents[2] / "examples" / "verify_log.py"
 
@@ -61,6 +61,20 @@ def test_its_archive_imports(stored, tmp_path):
 
         assert other.verify().ok
         assert other.replay(session).matched == 6
+
+
+def test_every_session_can_be_forked_reported_and_moved(stored, store, script, cli, tmp_path):
+    script()
+    with refold.open_store(tmp_path / "other") as other:
+        for session in stored["sessions"]:
+            store.export_session(session, tmp_path / "one.refold")
+            other.import_from(tmp_path / "one.refold")
+            store.fork(session)
+
+        assert {one.id for one in other.sessions()} == stored["sessions"].keys()
+        assert_sound(other)
+    assert_sound(store)
+    assert cli.json("report", "-o", tmp_path / "report.html")["sessions"] == len(store.sessions())
 
 
 def test_every_event_type_is_in_a_stored_log(tmp_path):
