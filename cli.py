@@ -18,6 +18,8 @@ from .core.errors import RefoldError, UsageError
 from .core.text import abridged, encodable
 
 INTERRUPTED = 130
+# Imports and folds make many objects that stay. Collecting often, and again at exit, is wasted.
+GC_THRESHOLD = 200_000
 
 # Each command's module in adapters.commands, and its name there.
 _COMMANDS = {
@@ -154,9 +156,10 @@ def _exit_status(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    # A fold makes many objects and no cycles. Collecting often, and again at exit, is wasted.
-    gc.set_threshold(50_000)
+    gc.set_threshold(GC_THRESHOLD)
     atexit.register(gc.freeze)
+    # httpx would import its own command line, and with it rich and pygments.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(_exit_status([encodable(argument) for argument in sys.argv[1:]]))

@@ -123,6 +123,7 @@ class Opening:
         setup, autonomy = setup_for(home, catalog, options, kept), self._autonomy(order)
         if self._pinned and self._pinned.project:
             setup = replace(setup, project=self._pinned.project)
+        # First, as it learns the keys that the kernel's environment must not have.
         models = self._models(setup, autonomy)
         held_out = None
         if setup.trial:
@@ -138,10 +139,12 @@ class Opening:
         temp = temp_root(home.log.store_id) / self._root
         enclosure = Enclosure(home.path, temp, setup, environment, home.warn)
         self._stack.callback(enclosure.close)
-        disk = WorkspaceDisk(home.path, enclosure, home.log.put_blob, self._secrets, home.warn)
         bench = self.resumed or self._locked_bench()
         launcher = Launcher(bench.session.stream, enclosure)
         self._stack.push_async_callback(launcher.close)
+        if begin and (order is None or slash.converses(order)):
+            launcher.warm_up()
+        disk = WorkspaceDisk(home.path, enclosure, home.log.put_blob, self._secrets, home.warn)
         # They run outside the sandbox, so they could read a task's check.
         wanted = {} if setup.sandbox.apart else self._mcp_servers
         servers = Servers(wanted, setup.workspace, environment, self._secrets)

@@ -12,8 +12,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
 from ..sandbox.enclosure import Enclosure
 from .inside.layout import HASH_SEED, MODULE
 from .output import Capture, Pipe
@@ -32,11 +30,20 @@ class Launcher:
         self._server: ForkServer | None = None
         self._servers: list[ForkServer] = []
 
+    def warm_up(self) -> None:
+        """Let the server do its imports meanwhile. If it can't start, `launch` will say so."""
+        with suppress(OSError):
+            self._running_server()
+
     def launch(self, order: dict[str, Any], descriptors: Sequence[int]) -> "ForkServer":
+        server = self._running_server()
+        server.order(order, descriptors)
+        return server
+
+    def _running_server(self) -> "ForkServer":
         if self._server is None or self._server.ended:
             self._server = ForkServer(self._stream, self.enclosure, warm=self.warm)
             self._servers.append(self._server)
-        self._server.order(order, descriptors)
         return self._server
 
     def go_cold(self) -> None:
@@ -97,6 +104,14 @@ class Confined:
         return self._process.returncode
 
     def _has_exited(self) -> bool:
+        if sys.platform == "linux":
+            without_reaping = os.WEXITED | os.WNOHANG | os.WNOWAIT
+            try:
+                return bool(os.waitid(os.P_PID, self._process.pid, without_reaping))
+            except ChildProcessError:
+                return True
+        import psutil
+
         try:
             return psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
@@ -107,7 +122,9 @@ class ForkServer(Confined):
     def __init__(self, stream: str, enclosure: Enclosure, *, warm: bool) -> None:
         seed = enclosure.environment.get("PYTHONHASHSEED") or HASH_SEED
         job = "warm" if warm else "cold"
-        super().__init__(stream, enclosure, job, Capture(limit=4_000), PYTHONHASHSEED=seed)
+        # Its own folder keeps the user's IPython profile and start-up files out of the kernels.
+        variables = {"PYTHONHASHSEED": seed, "IPYTHONDIR": str(enclosure.folder / "ipython")}
+        super().__init__(stream, enclosure, job, Capture(limit=4_000), **variables)
         self._used = False
 
     @property

@@ -35,13 +35,17 @@ def disk_full(path: Path) -> StorageError:
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
-        if sys.platform == "darwin":
-            import fcntl
-
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        _flush(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def make_folder(folder: Path) -> None:
@@ -62,20 +66,31 @@ def make_private(home: Path) -> None:
 
 def draft_beside(path: Path) -> Path:
     """A new, empty, owner-only file in `path`'s folder."""
-    make_folder(path.parent)
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-    draft.touch(mode=0o600, exist_ok=False)
+    draft, descriptor = _open_draft(path)
+    os.close(descriptor)
     return draft
 
 
+def _open_draft(path: Path) -> tuple[Path, int]:
+    make_folder(path.parent)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    return draft, os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+
+
 def write_atomically(path: Path, data: bytes, *, durable: bool) -> None:
-    draft = draft_beside(path)
+    draft, descriptor = _open_draft(path)
     try:
-        draft.write_bytes(data)
-        if durable:
-            sync(draft)
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+            if durable:
+                _flush(descriptor)
+        finally:
+            os.close(descriptor)
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
     if durable:
         sync(path.parent)

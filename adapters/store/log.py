@@ -118,11 +118,13 @@ class EventLog(ABC):
 
     def checksum(self, stream: str, after: int, to: int, so_far: int = 0) -> int:
         """A CRC of a stream's rows between two versions. It decodes nothing."""
-        while after < to and (rows := self._rows(stream, after, (), min(_PAGE, to - after))):
-            for _, _, version, topic, stored in rows:
-                so_far = zlib.crc32(stored, zlib.crc32(f"{version} {topic}".encode(), so_far))
-            after = rows[-1][2]
+        for start in range(after, to, _PAGE):
+            so_far = zlib.crc32(self._joined_rows(stream, start, min(to, start + _PAGE)), so_far)
         return so_far
+
+    def _joined_rows(self, stream: str, after: int, to: int) -> bytes:
+        rows = self._rows(stream, after, (), to - after)
+        return b"".join(b"%d%b%b" % (row[2], row[3].encode(), row[4]) for row in rows)
 
     def record_at(self, position: int) -> Record | None:
         if not 0 < position <= _LAST_POSITION:

@@ -1,5 +1,6 @@
 """The rows on the log itself. Sessions are grown by the engine's journal, with filler for text."""
 
+import gc
 import json
 import sqlite3
 import statistics
@@ -13,6 +14,7 @@ from rig import COMMAND, Rig, Row, new_rig
 from refold.adapters.store.sqlite.log import SqliteLog
 from refold.adapters.store.state_cache import StateCache
 from refold.adapters.world import SystemWorld
+from refold.cli import GC_THRESHOLD
 from refold.core import events
 from refold.core.log.journal import Writer, stateless
 from refold.core.loop.workbench import Workbench
@@ -102,7 +104,11 @@ def sessions(runs: int, scale: int) -> Iterator[Row]:
         grow(writer, rig, "short", messages // 2)
         grow(writer, rig, "long", size // EVENTS_IN_A_TURN)
         writer.log.close()
+        # The command's setting. Beside the peers, the collector keeps its default.
+        default = gc.get_threshold()
+        gc.set_threshold(GC_THRESHOLD)
         rate = size / statistics.median(opening_seconds(rig, "long") for _ in range(runs))
+        gc.set_threshold(*default)
         yield Row("fold", "Fold, with reading and checking hashes", rate, "/s", at_least=50_000)
         cold = 1000 * statistics.median(opening_seconds(rig, "short") for _ in range(runs))
         _, *warm = (opening_seconds(rig, "short", cached=True) for _ in range(runs + 1))

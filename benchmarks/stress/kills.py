@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
@@ -115,5 +116,7 @@ def run(options) -> str:
                 round_.kill(target)
                 killed[target] += 1
             cells += round_.finish()
+        if sys.stderr.isatty():
+            print(f"{killed.total():,} kills so far", end="\r", file=sys.stderr)
     told = ", ".join(f"{count} of a {target}" for target, count in sorted(killed.items()))
     return f"{killed.total():,} kills ({told}) among {cells:,} cells, and nothing lost or repeated"

@@ -2,6 +2,7 @@
 
 import atexit
 import builtins
+import functools
 import gc
 import getpass
 import os
@@ -16,8 +17,8 @@ from typing import Any, NoReturn
 # The debugger costs a third of the start-up time, and nothing here can attach to it.
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 
+from ipykernel.compiler import XCachingCompiler  # noqa: E402
 from ipykernel.kernelapp import IPKernelApp  # noqa: E402
-from IPython.core.inputtransformer2 import TransformerManager  # noqa: E402
 from traitlets.config import Config  # noqa: E402
 
 from .context import Context  # noqa: E402
@@ -36,7 +37,7 @@ _LATER_IMPORTS = (
 
 
 class _App(IPKernelApp):
-    """Without what the host never uses: subshells, heartbeats and a command line."""
+    """Without what the host never uses: subshells, heartbeats, a command line and config files."""
 
     def init_control(self, context: Any) -> None:
         super().init_control(context)  # type: ignore[no-untyped-call]
@@ -45,36 +46,46 @@ class _App(IPKernelApp):
     def parse_command_line(self, argv: Any = None) -> None:
         pass
 
+    def load_config_file(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
     def init_heartbeat(self) -> None:
         pass
 
 
 def preload() -> None:
+    """All of a kernel's start that needs no thread or socket, and is the same for each."""
     for name in _LATER_IMPORTS:
         import_module(name)
     # It compiles the tokenizer's patterns, which takes as long as all those imports.
-    TransformerManager().transform_cell("x = 1")
+    _shell().transform_cell("x = 1")
 
 
-def serve(order: dict[str, Any], handover: socket.socket) -> None:
-    folder = Path(order["folder"])
-    host = Host(folder, handover)
+@functools.cache
+def _shell() -> Any:
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.colors = "nocolor"
     config.InteractiveShell.xmode = "Plain"
     config.InteractiveShell.cache_size = 10
     config.PlainTextFormatter.max_seq_length = 0
+    return Shell.instance(config=config, compiler_class=XCachingCompiler)
+
+
+def serve(order: dict[str, Any], handover: socket.socket) -> None:
+    folder = Path(order["folder"])
+    host, shell = Host(folder, handover), _shell()
     Shell.scratch = folder
-    # Keeps the user's IPython profile and start-up files out of the agent's kernel.
-    os.environ["IPYTHONDIR"] = str(folder / "ipython")
     app: Any = _App.instance(
-        config=config,
+        profile_dir=shell.profile_dir,
         kernel_class=Kernel,
         connection_file=str(folder / CONNECTION_FILE),
         outstream_class=None,
     )
     app.initialize([])
+    shell.kernel = app.kernel
+    # Its handler would drop the debug records, but only after they were made.
+    app.log.setLevel("WARNING")
     del sys.modules["debugpy"]
     builtins.input = getpass.getpass = _no_input
     _arrange_imports(order["python"], order["site"])

@@ -20,6 +20,7 @@ class Namespace:
         self.fixtures = {**names, **machinery, "shell": shell}
         self._workspace = os.getcwd()
         self._environment = dict(os.environ)
+        self._encoded_environment = dict(getattr(os.environ, "_data", {}))
         self._path = list(sys.path)
         self._submodules: set[str] = set()
         self._context = Context(None, b"")
@@ -60,14 +61,9 @@ class Namespace:
             folder = self._relative(os.getcwd())
         except OSError:
             folder = "."
-        names = os.environ.keys() | self._environment.keys()
         found = {
             "folder": "" if folder == "." else folder,
-            "environment": {
-                name: os.environ.get(name)
-                for name in sorted(names)
-                if os.environ.get(name) != self._environment.get(name)
-            },
+            "environment": self._changed_variables(),
             "path": [
                 (at, self._relative(str(entry)))
                 for at, entry in enumerate(sys.path)
@@ -78,6 +74,14 @@ class Namespace:
             and self._context.id,
         }
         return {name: value for name, value in found.items() if value}
+
+    def _changed_variables(self) -> dict[str, str | None]:
+        # Decoding every variable would take as long as the rest of a small snapshot.
+        if getattr(os.environ, "_data", None) == self._encoded_environment:
+            return {}
+        now, then = os.environ.get, self._environment.get
+        names = sorted(os.environ.keys() | self._environment.keys())
+        return {name: now(name) for name in names if now(name) != then(name)}
 
     def return_to(self, surroundings: dict[str, Any]) -> dict[str, str]:
         """Restore what `surroundings` gave, and say what couldn't be."""

@@ -15,7 +15,7 @@ from ..files import disk_full, draft_beside, make_private, storage_error, sync
 from ..log import LOCK_TIMEOUT_SECONDS, EventLog, Row, VersionTakenError, first_event
 from .blobs import FileBlobs
 from .locks import FileLocks
-from .mark import MARK_FILE, read_mark, write_mark
+from .mark import MARK_FILE, Mark, read_mark
 from .opening import CANT_WRITE, Opened, cut_tail, open_checked
 from .recorder import Recorder
 
@@ -31,13 +31,14 @@ class SqliteLog(EventLog):
     def __init__(self, home: Path) -> None:
         super().__init__(home, FileBlobs(home / "blobs"), FileLocks(home / "locks"))
         self.path = home / LOG_FILE
-        self._mark = home / MARK_FILE
+        self._mark = Mark(home / MARK_FILE)
         self._opened: Opened | None = None
 
     def close(self) -> None:
         if self._opened:
             self._opened.recorder.datastore.close()
         self._opened = None
+        self._mark.close()
 
     def create(self, world: World) -> None:
         """The file appears whole, so an empty one is always damage."""
@@ -54,16 +55,16 @@ class SqliteLog(EventLog):
                 for suffix in ("", "-wal", "-shm", "-journal"):
                     Path(f"{draft}{suffix}").unlink(missing_ok=True)
             sync(self.home)
-        write_mark(self._mark, 1)
+        self._mark.write(1)
 
     def last_position(self) -> int:
         recorder = self._connect()
         with self._translated():
-            return (recorder.max_notification_id() or 0) if recorder else 0
+            return recorder.last_position() if recorder else 0
 
     def storage_faults(self) -> list[str]:
         """Damage below the events: to the file's pages, its index of streams, or its tail."""
-        recorder, marked = self._connect(), read_mark(self._mark)
+        recorder, marked = self._connect(), read_mark(self._mark.path)
         with self._translated():
             found = (
                 [row[0] for row in recorder.query("PRAGMA integrity_check(3)")] if recorder else []
@@ -86,7 +87,7 @@ class SqliteLog(EventLog):
                 positions = recorder.insert_events(events) or ()
             except IntegrityError:
                 raise VersionTakenError from None
-        write_mark(self._mark, positions[-1])
+        self._mark.write(positions[-1])
         return positions
 
     def _positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:
@@ -98,6 +99,11 @@ class SqliteLog(EventLog):
         recorder = self._connect()
         with self._translated():
             return recorder.rows(stream, after, types, limit) if recorder else []
+
+    def _joined_rows(self, stream: str, after: int, to: int) -> bytes:
+        recorder = self._connect()
+        with self._translated():
+            return recorder.joined_rows(stream, after, to) if recorder else b""
 
     def _connect(self) -> Recorder | None:
         if self._opened is None:
@@ -176,7 +182,6 @@ def _write_first_event(path: Path, world: World) -> None:
         recorder.create_table()
         recorder.insert_events([first_event(world)])
         # Closing would do this too, but would keep quiet if it failed.
-        with recorder.datastore.get_connection(commit=True) as connection:
-            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        recorder.query("PRAGMA wal_checkpoint(TRUNCATE)")
     finally:
         recorder.datastore.close()

@@ -7,20 +7,29 @@ One that is missing or garbled claims nothing.
 import os
 import zlib
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 MARK_FILE = "log.mark"
 _DIGITS = 19
 
 
-def write_mark(path: Path, position: int) -> None:
-    # The commit stands, whether or not this works.
-    with suppress(OSError):
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
-        try:
-            os.write(descriptor, _line(position))
-        finally:
-            os.close(descriptor)
+class Mark:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file: FileIO | None = None
+
+    def write(self, position: int) -> None:
+        # The commit stands, whether or not this works.
+        with suppress(OSError):
+            if self._file is None:
+                self._file = FileIO(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600), "w")
+            os.pwrite(self._file.fileno(), _line(position), 0)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
 
 
 def read_mark(path: Path) -> int:

@@ -1,11 +1,18 @@
 """eventsourcing's SQLite recorder, with the durability and the checks that the log needs."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from eventsourcing.persistence import StoredEvent
-from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
+from eventsourcing.sqlite import (
+    SQLiteApplicationRecorder,
+    SQLiteCursor,
+    SQLiteDatastore,
+    SQLiteTransaction,
+)
 
 from ..log import LOCK_TIMEOUT_SECONDS, Row, missing_event, predecessors, selection
 
@@ -20,22 +27,26 @@ _SELECT = (
 )
 
 
+class _OneConnection(SQLiteDatastore):
+    """So that the pragmas hold for every statement. Lending it from the pool would slow each."""
+
+    def __init__(self, uri: str) -> None:
+        super().__init__(uri, lock_timeout=LOCK_TIMEOUT_SECONDS, originator_id_type="text")
+        self.connection, self.turn = self.pool.get_connection(), threading.Lock()
+        self.connection.cursor().execute("PRAGMA synchronous=FULL")
+        self.connection.cursor().execute("PRAGMA fullfsync=ON")
+
+    @contextmanager
+    def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
+        with self.turn, SQLiteTransaction(self.connection, commit=commit) as cursor:
+            yield cursor
+
+
 class Recorder(SQLiteApplicationRecorder):
+    datastore: _OneConnection
+
     def __init__(self, path: Path, access: str = READ_WRITE) -> None:
-        # One connection, so that the pragmas hold for every statement.
-        super().__init__(
-            SQLiteDatastore(
-                f"{path.as_uri()}?{access}",
-                lock_timeout=LOCK_TIMEOUT_SECONDS,
-                pool_size=1,
-                max_overflow=0,
-                pool_timeout=2 * LOCK_TIMEOUT_SECONDS,
-                originator_id_type="text",
-            )
-        )
-        with self.datastore.get_connection(commit=False) as connection:
-            connection.cursor().execute("PRAGMA synchronous=FULL")
-            connection.cursor().execute("PRAGMA fullfsync=ON")
+        super().__init__(_OneConnection(f"{path.as_uri()}?{access}"))
 
     def _insert_events(
         self, c: SQLiteCursor, stored_events: Sequence[StoredEvent], **kwargs: Any
@@ -55,6 +66,16 @@ class Recorder(SQLiteApplicationRecorder):
         clauses, values = selection(stream, after, types, position="rowid", mark="?")
         return self.query(f"{_SELECT} {clauses} LIMIT ?", *values, limit)
 
+    def joined_rows(self, stream: str, after: int, to: int) -> bytes:
+        """One column takes half as long to fetch as a row's five."""
+        whole = "CAST(IFNULL(originator_version || topic || state, '') AS BLOB)"
+        clauses, values = selection(stream, after, (), position="rowid", mark="?")
+        query = f"SELECT {whole} FROM stored_events {clauses} LIMIT ?"
+        return b"".join([row[0] for row in self.query(query, *values, to - after)])
+
+    def last_position(self) -> int:
+        return int(self.query("SELECT IFNULL(max(rowid), 0) FROM stored_events")[0][0])
+
     def positions_holding(self, types: Sequence[str], needles: Sequence[bytes]) -> list[int]:
         held = " OR ".join(["instr(state, ?)"] * len(needles))
         topics = ",".join("?" * len(types))
@@ -63,7 +84,7 @@ class Recorder(SQLiteApplicationRecorder):
 
     def query(self, statement: str, *values: object) -> list[Any]:
         # One statement sees one state of the log, with no transaction around it.
-        with self.datastore.get_connection(commit=False) as connection:
-            cursor = connection.cursor()
+        with self.datastore.turn:
+            cursor = self.datastore.connection.cursor()
             cursor.execute(statement, values)
             return list(cursor.fetchall())
