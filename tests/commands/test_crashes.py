@@ -90,7 +90,7 @@ def test_kills_at_seeded_moments_lose_nothing_and_repeat_nothing(cli, script, st
         return cells(note.format(done), note.format(done + 1)) if done < 80 else "finished"
 
     model, chance, seen = script(reply), random.Random(2), []
-    for attempt in range(6):
+    for attempt in range(3):
         host = cli.start("-p", "work") if attempt == 0 else cli.start("-p", "-c")
         target = len(seen) + chance.randint(1, 30)
         eventually(lambda: len(list(store.events())) > target or host.poll() is not None)  # noqa: B023

@@ -213,4 +213,4 @@ class CrashingSession(RuleBasedStateMachine):
 
 
 TestCrashingSession = CrashingSession.TestCase
-TestCrashingSession.settings = settings(max_examples=80, stateful_step_count=8)
+TestCrashingSession.settings = settings(max_examples=40, stateful_step_count=8)

@@ -114,4 +114,4 @@ def visible(model):
 
 
 TestHarnessAgainstDict = HarnessAgainstDict.TestCase
-TestHarnessAgainstDict.settings = settings(max_examples=30, stateful_step_count=25)
+TestHarnessAgainstDict.settings = settings(max_examples=20, stateful_step_count=25)

@@ -8,6 +8,8 @@ import time
 
 import psutil
 
+from support import launcher
+
 COMMAND = [sys.executable, "-P", "-m", "refold"]
 
 
@@ -16,9 +18,11 @@ class Cli:
         self._started = []
 
     def __call__(self, *arguments, status=0, stdin=b"", **keywords):
-        done = subprocess.run(
-            [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, **keywords
-        )
+        words = [*map(str, arguments)]
+        if keywords or not launcher.can_run():
+            done = subprocess.run([*COMMAND, *words], input=stdin, capture_output=True, **keywords)
+        else:
+            done = launcher.run(words, stdin)
         done.out, done.err = done.stdout.decode(), done.stderr.decode()
         assert done.returncode == status, done.err
         assert not done.err.startswith("Traceback")
