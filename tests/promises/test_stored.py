@@ -93,6 +93,9 @@ def test_every_event_type_is_in_a_stored_log(tmp_path):
     [
         None,
         "UPDATE stored_events SET state = CAST(state || ' ' AS BLOB) WHERE rowid = 40",
+        "UPDATE stored_events SET state = CAST(replace(state, 'time\":\"2', 'time\":\"1') AS BLOB)"
+        " WHERE rowid = 40",
+        "UPDATE stored_events SET topic = 'other' WHERE rowid = 40",
         "DELETE FROM stored_events WHERE rowid = 40",
         "blobs",
     ],
@@ -110,4 +113,4 @@ def test_a_verifier_written_from_the_manual_agrees(stored, home, damage):
         ours = store.verify()
     assert (theirs.returncode, ours.ok) == ((1, False) if damage else (0, True))
     assert theirs.stdout.strip() == ("" if damage else ours.head)
-    assert theirs.stderr.startswith("event #" if damage else "")
+    assert theirs.stderr[:7] == ("event #" if damage else "")
