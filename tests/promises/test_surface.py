@@ -4,6 +4,7 @@ A line is never removed from surface.txt or changed. Adding one is a promise to 
 """
 
 import inspect
+import io
 import json
 import typing
 from pathlib import Path
@@ -87,7 +88,13 @@ def json_lines(store, capsys, tmp_path):
     request = next(store.events(types=["model.requested"])).position
     calls = {
         **{name: name for name in ("list", "log", "verify", "rebuild", "gc", "status")},
-        **{name: name for name in ("refinements", "experiments", "harness list")},
+        **{name: name for name in ("refinements", "experiments", "harness list", "review")},
+        "completion": "completion bash",
+        "tasks aggregation": f"tasks aggregation --length 1000 --count 1 -o {tmp_path}/tasks.jsonl",
+        "login": "login groq",
+        "model list": "model list",
+        "logout": "logout groq",
+        "shutdown": "shutdown",
         "show POSITION": f"show {request}",
         "show REFINEMENT": f"show {units}",
         "harness diff": "harness diff 1",
@@ -126,7 +133,8 @@ def surface(store, capsys, tmp_path):
         yield from field_lines(f"event {tag} ", msgspec.inspect.type_info(fact))
 
 
-def test_the_public_surface_is_what_was_promised(stored, store, capsys, tmp_path):
+def test_the_public_surface_is_what_was_promised(stored, store, capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"a-key-for-login")))
     now, promised = set(surface(store, capsys, tmp_path)), set(PROMISED.read_text().splitlines())
     (tmp_path / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(now)))
 
