@@ -1,7 +1,7 @@
 """The models port: one connection for each model that a tree comes to use."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -9,9 +9,12 @@ from ...core.harness.diffs import ReadBlob
 from ...core.ports import Model
 from ...core.secrets import Secrets
 from ..diagnostics import Diagnostics
-from ..providers.selection import Catalog, Endpoint
-from ..providers.transport import HttpModel
+from ..providers.authorizing import Authorizer
+from ..providers.selection import Catalog
 from .setup import guard_endpoint
+
+if TYPE_CHECKING:
+    from ..providers.transport import HttpModel
 
 
 class ConnectedModels:
@@ -19,19 +22,24 @@ class ConnectedModels:
         self, catalog: Catalog, secrets: Secrets, diagnostics: Diagnostics, read_blob: ReadBlob
     ) -> None:
         self._catalog = catalog
+        self._secrets = secrets
         self._with = (catalog.settings.timeouts, secrets, diagnostics, read_blob)
-        self._by_name: dict[tuple[str, str | None], Model] = {}
-        self._opened: list[HttpModel] = []
+        self._by_name: dict[tuple[str, str | None], Authorizer] = {}
+        self._opened: dict[Authorizer, HttpModel] = {}
         guard = guard_endpoint(catalog)
-        self._guard = self._connect(guard) if guard else None
+        self._guard = Authorizer(guard, secrets) if guard else None
 
-    def get(self, name: str, thinking: str | None) -> Model:
+    def learn_keys(self, name: str, thinking: str | None) -> Authorizer:
         if (name, thinking) not in self._by_name:
-            self._by_name[name, thinking] = self._connect(self._catalog.endpoint(name, thinking))
+            endpoint = self._catalog.endpoint(name, thinking)
+            self._by_name[name, thinking] = Authorizer(endpoint, self._secrets)
         return self._by_name[name, thinking]
 
+    def get(self, name: str, thinking: str | None) -> Model:
+        return self._connect(self.learn_keys(name, thinking))
+
     def guard(self) -> Model | None:
-        return self._guard
+        return self._connect(self._guard) if self._guard else None
 
     def full_name(self, wanted: str) -> str:
         return self._catalog.name_of(wanted)
@@ -40,9 +48,13 @@ class ConnectedModels:
         return [msgspec.to_builtins(row) for row in self._catalog.usable()]
 
     async def close(self) -> None:
-        for model in self._opened:
+        for model in [*self._opened.values()]:
             await model.close()
 
-    def _connect(self, endpoint: Endpoint) -> Model:
-        self._opened.append(HttpModel(endpoint, *self._with))
-        return self._opened[-1]
+    def _connect(self, authorizer: Authorizer) -> Model:
+        if authorizer not in self._opened:
+            # Imported late, so that the kernel's start and httpx's overlap.
+            from ..providers.transport import HttpModel
+
+            self._opened[authorizer] = HttpModel(authorizer, *self._with)
+        return self._opened[authorizer]

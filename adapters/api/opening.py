@@ -124,7 +124,7 @@ class Opening:
         if self._pinned and self._pinned.project:
             setup = replace(setup, project=self._pinned.project)
         # First, as it learns the keys that the kernel's environment must not have.
-        models = self._models(setup, autonomy)
+        models = self._models(setup)
         held_out = None
         if setup.trial:
             from ..experiments.held_out import HeldOut
@@ -144,6 +144,9 @@ class Opening:
         self._stack.push_async_callback(launcher.close)
         if begin and (order is None or slash.converses(order)):
             launcher.warm_up()
+        named = (models.get(name, setup.thinking) for name in (setup.model, *setup.fallbacks))
+        for model in filter(None, (*named, models.guard())):
+            check_priced(model, autonomy)
         disk = WorkspaceDisk(home.path, enclosure, home.log.put_blob, self._secrets, home.warn)
         # They run outside the sandbox, so they could read a task's check.
         wanted = {} if setup.sandbox.apart else self._mcp_servers
@@ -223,14 +226,13 @@ class Opening:
             raise UsageError("--goal-token-budget needs a goal; add --goal TEXT")
         return autonomy_for(options, kept, self._home.world.new_id)
 
-    def _models(self, setup: Setup, autonomy: Autonomy) -> ConnectedModels:
+    def _models(self, setup: Setup) -> ConnectedModels:
         models = ConnectedModels(
             self._catalog, self._secrets, self._diagnostics, self._home.log.get_blob
         )
         self._stack.push_async_callback(models.close)
-        named = (models.get(name, setup.thinking) for name in (setup.model, *setup.fallbacks))
-        for model in filter(None, (*named, models.guard())):
-            check_priced(model, autonomy)
+        for name in (setup.model, *setup.fallbacks):
+            models.learn_keys(name, setup.thinking)
         return models
 
 

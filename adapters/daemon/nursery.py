@@ -13,8 +13,8 @@ from pathlib import Path
 
 from .reaching import command
 
-# httpx imports these at its first request, which was half of what a new worker cost.
-_LATE_IMPORTS = ("httpcore", "anyio._backends._asyncio")
+# A worker would import these for its first request, which was half of what a new one cost.
+_LATE_IMPORTS = ("refold.adapters.providers.transport", "httpcore", "anyio._backends._asyncio")
 
 
 class Nursery:

@@ -2,8 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
-
-import httpx
+from typing import TYPE_CHECKING
 
 from ...core.errors import UsageError
 from ...core.secrets import Secrets
@@ -12,19 +11,23 @@ from .apis import APIS
 from .credentials import Credential
 from .selection import Endpoint
 
+if TYPE_CHECKING:
+    import httpx
+
 
 @dataclass(frozen=True)
 class Authorized:
-    url: httpx.URL = field(repr=False)
+    url: "httpx.URL" = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     access: Access | None = None
 
 
 class Authorizer:
+    """Making one adds the endpoint's keys to `secrets`."""
+
     def __init__(self, endpoint: Endpoint, secrets: Secrets) -> None:
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._secrets = secrets
-        self._url = httpx.URL(endpoint.url)
         self._key = endpoint.key if isinstance(endpoint.key, Credential) else None
         self._tokens = None if isinstance(endpoint.key, Credential) else endpoint.key
         written = filter(None, (self._key, *endpoint.headers.values()))
@@ -36,9 +39,9 @@ class Authorizer:
 
     @property
     def advice(self) -> str:
-        return self._endpoint.key.advice if self._endpoint.key else "no apiKey is set"
+        return self.endpoint.key.advice if self.endpoint.key else "no apiKey is set"
 
-    async def authorize(self, body: bytes) -> Authorized:
+    async def authorize(self, url: "httpx.URL", body: bytes) -> Authorized:
         """Raises AccessError."""
         headers = self._ready
         if self._runs_commands:
@@ -48,13 +51,12 @@ class Authorizer:
         except UsageError as error:
             raise AccessError(str(error)) from None
         if not self._tokens:
-            return Authorized(self._url, headers)
-        access = await asyncio.to_thread(self._tokens.access, str(self._url), body, self._secrets)
+            return Authorized(url, headers)
+        access = await asyncio.to_thread(self._tokens.access, str(url), body, self._secrets)
         if not all(value.isascii() and value.isprintable() for value in access.headers.values()):
             raise AccessError(f"a token holds a character that HTTP can't carry; {self.advice}")
-        url = self._url
-        if access.origin and not self._endpoint.redirected:
-            url = httpx.URL(access.origin).copy_with(raw_path=url.raw_path)
+        if access.origin and not self.endpoint.redirected:
+            url = url.join(access.origin).copy_with(raw_path=url.raw_path)
         # The user's own betas must not take the place of the one that a login needs.
         betas = [h["anthropic-beta"] for h in (access.headers, headers) if "anthropic-beta" in h]
         joined = {"anthropic-beta": ",".join(betas)} if betas else {}
@@ -65,7 +67,7 @@ class Authorizer:
         return bool(self._tokens and sent.access and self._tokens.refused(sent.access))
 
     def _written_headers(self) -> dict[str, str]:
-        endpoint = self._endpoint
+        endpoint = self.endpoint
         headers = {"content-type": "application/json", "accept": "text/event-stream"}
         headers |= APIS[endpoint.choice.api].headers
         if key := self._key and self._key.resolve(self._secrets):

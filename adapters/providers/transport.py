@@ -29,7 +29,6 @@ from .bodies import Bodies
 from .deltas import RedactedDeltas
 from .failures import WINDOW_FULL, error_text, kind_of, overflowed_silently, stream_error, wait_in
 from .network import client_for, explain
-from .selection import Endpoint
 from .wire import Decoder, TooLargeError, check_parts
 
 MAX_STREAM_BYTES = 64_000_000
@@ -42,22 +41,22 @@ _NONSENSE = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 class HttpModel:
     def __init__(
         self,
-        endpoint: Endpoint,
+        authorizer: Authorizer,
         timeouts: Timeouts,
         secrets: Secrets,
         diagnostics: Diagnostics,
         read_blob: ReadBlob,
     ) -> None:
         self._bodies = Bodies(read_blob)
-        self._endpoint = endpoint
+        self._authorizer = authorizer
+        self._endpoint = endpoint = authorizer.endpoint
         self._api = APIS[endpoint.choice.api]
         self._timeouts = timeouts
         self._secrets = secrets
         self._diagnostics = diagnostics
         timeout = httpx.Timeout(None, connect=timeouts.connect_ms / 1000)
         self._client = client_for(httpx.AsyncClient, endpoint.url, timeout)
-        self._host = httpx.URL(endpoint.url).host
-        self._authorizer = Authorizer(endpoint, secrets)
+        self._url = httpx.URL(endpoint.url)
 
     @property
     def choice(self) -> ModelChoice:
@@ -73,7 +72,9 @@ class HttpModel:
         await self._client.aclose()
 
     async def send(self, body: bytes, purpose: Purpose, on_delta: OnDelta) -> Reply | Failure:
-        self._diagnostics.note("http.request", host=self._host, purpose=purpose, bytes=len(body))
+        self._diagnostics.note(
+            "http.request", host=self._url.host, purpose=purpose, bytes=len(body)
+        )
         deltas = RedactedDeltas(self._secrets, on_delta)
         outcome = await self._attempt(body, purpose, deltas.feed)
         if isinstance(outcome, Reply) and overflowed_silently(self.choice, outcome):
@@ -92,7 +93,7 @@ class HttpModel:
 
     async def _attempt(self, body: bytes, purpose: Purpose, on_delta: OnDelta) -> Reply | Failure:
         try:
-            sent = await self._authorizer.authorize(body)
+            sent = await self._authorizer.authorize(self._url, body)
         except AccessError as error:
             return Failure(str(error), error.retryable)
         headers = sent.headers | {"x-refold-purpose": purpose}

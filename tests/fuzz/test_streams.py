@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from refold import ScriptedReply, ScriptedResponse
 from refold.adapters.diagnostics import Diagnostics
+from refold.adapters.providers.authorizing import Authorizer
 from refold.adapters.providers.aws_frames import FrameReader, frame
 from refold.adapters.providers.scripted_streams import STREAMS
 from refold.adapters.providers.transport import HttpModel
@@ -81,7 +82,8 @@ def receive(home, script):
         script(lambda _: responses.pop(), api=api)
         found, secrets = catalog(home), Secrets(["s1k2a3b4s"])
         endpoint = found.endpoint(found.name_of(None), "low")
-        model = HttpModel(endpoint, found.settings.timeouts, secrets, Diagnostics(secrets), bytes)
+        keyed = Authorizer(endpoint, secrets)
+        model = HttpModel(keyed, found.settings.timeouts, secrets, Diagnostics(secrets), bytes)
         models.append(model)
 
         def outcome_of(response):

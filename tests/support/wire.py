@@ -13,6 +13,7 @@ from refold import ScriptedReply, ScriptedResponse
 from refold.adapters.config.settings import read_models, read_settings
 from refold.adapters.diagnostics import Diagnostics
 from refold.adapters.providers.apis import body_of
+from refold.adapters.providers.authorizing import Authorizer
 from refold.adapters.providers.aws_frames import frame
 from refold.adapters.providers.credentials import known_secrets
 from refold.adapters.providers.scripted_streams import STREAMS
@@ -64,7 +65,8 @@ def ask(home, name=None, *, times=1, together=False, thinking=None, on_delta=Non
     endpoint = found.endpoint(found.name_of(name), thinking)
 
     async def calls():
-        model = HttpModel(endpoint, found.settings.timeouts, secrets, Diagnostics(secrets), bytes)
+        keyed = Authorizer(endpoint, secrets)
+        model = HttpModel(keyed, found.settings.timeouts, secrets, Diagnostics(secrets), bytes)
         body = model.encode(model.choice, request()).body
         sends = (model.send(body, "turn", on_delta or (lambda *_: None)) for _ in range(times))
         try:
