@@ -3,6 +3,7 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 
 import msgspec
@@ -155,7 +156,7 @@ class EventLog(ABC):
     def _pages(self, stream: str | None, after: int, types: Sequence[str]) -> Iterator[Record]:
         while True:
             rows = self._rows(stream, after, types, _PAGE)
-            yield from (unseal(*row) for row in rows)
+            yield from starmap(unseal, rows)
             if len(rows) < _PAGE:
                 return
             after = rows[-1][0] if stream is None else rows[-1][2]

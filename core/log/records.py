@@ -109,16 +109,17 @@ def unseal(position: int, stream: str, version: int, tag: str, stored: bytes) ->
     claimed, _, rest = stored.partition(b"\n")
     line, _, body = rest.partition(b"\n")
     own_hash = sha256(line)
-    _refuse_newer_format(position, line)
     expected_id = event_id(stream, version)
     fact: Fact
     try:
         header = _read_header(line)
     except (ValueError, RecursionError):
+        _refuse_newer_format(position, line)
         header = Header(FORMAT, expected_id, tag, "", "", None, "", None)
         fact = Unreadable("was altered: its header can't be read", damaged=True)
         return Record(position, stream, version, own_hash, header, fact, stored)
     if claimed != own_hash.encode() or header.type != tag or header.format != FORMAT:
+        _refuse_newer_format(position, line)
         fact = Unreadable("was altered: its header doesn't match its hash", damaged=True)
     elif header.id != expected_id:
         fact = Unreadable(f"was reordered: it was recorded as {header.id}", damaged=True)
@@ -127,13 +128,15 @@ def unseal(position: int, stream: str, version: int, tag: str, stored: bytes) ->
     elif sha256(body) != header.digest:
         fact = Unreadable("was altered: its body doesn't match its digest", damaged=True)
     else:
-        fact = _fact_in(tag, body)
+        try:
+            fact = _read_body[tag](body)
+        except (KeyError, ValueError, RecursionError):
+            problem = f"is a {tag} event, which this refold doesn't understand"
+            fact = Unreadable(problem, damaged=False)
     return Record(position, stream, version, own_hash, header, fact, stored)
 
 
 def _refuse_newer_format(position: int, line: bytes) -> None:
-    if line.startswith(b'{"format":%d,' % FORMAT):
-        return
     try:
         found = msgspec.json.decode(line, type=_AnyFormat).format
     except (ValueError, RecursionError):
@@ -143,13 +146,6 @@ def _refuse_newer_format(position: int, line: bytes) -> None:
             f"event #{position} has log format {found}, and this refold reads up to {FORMAT}: "
             "a newer version wrote it, so upgrade refold"
         )
-
-
-def _fact_in(tag: str, body: bytes) -> Fact:
-    try:
-        return _read_body[tag](body)
-    except (KeyError, ValueError, RecursionError):
-        return Unreadable(f"is a {tag} event, which this refold doesn't understand", damaged=False)
 
 
 def damage_in(record: Record, *, foreign: bool = False) -> str | None:
@@ -162,7 +158,7 @@ def damage_in(record: Record, *, foreign: bool = False) -> str | None:
 
 def fault_in(record: Record, tip: Tip, *, foreign: bool = False) -> str | None:
     """What is wrong with `record` as the event after `tip`, if anything."""
-    if damage := damage_in(record, foreign=foreign):
+    if type(record.fact) is Unreadable and (damage := damage_in(record, foreign=foreign)):
         return f"event #{record.position} {damage}"
     if record.version != tip.version + 1:
         return f"event {event_id(record.stream, tip.version + 1)} is missing or out of order"
