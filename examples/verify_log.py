@@ -66,4 +66,6 @@ def head_of(home: Path) -> str:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        raise SystemExit(__doc__)
     print(head_of(Path(sys.argv[1]).resolve()))

@@ -114,3 +114,10 @@ def test_a_verifier_written_from_the_manual_agrees(stored, home, damage):
     assert (theirs.returncode, ours.ok) == ((1, False) if damage else (0, True))
     assert theirs.stdout.strip() == ("" if damage else ours.head)
     assert theirs.stderr[:7] == ("event #" if damage else "")
+
+
+def test_the_verifier_says_how_to_run_it():
+    ran = subprocess.run([sys.executable, VERIFIER], capture_output=True, text=True)
+
+    assert ran.returncode == 1
+    assert "verify_log.py ~/.refold" in ran.stderr
