@@ -107,7 +107,7 @@ class Model(Protocol):
     @property
     def choice(self) -> ModelChoice: ...
 
-    def encode(self, choice: ModelChoice, request: Request) -> Wire:
+    def encode(self, choice: ModelChoice, request: Request, session: str) -> Wire:
         """`choice` is this model's own, perhaps with a lower `max_tokens`."""
 
     def price(self, usage: Usage) -> float | None:

@@ -43,20 +43,20 @@ class _Encoded:
 class Bodies:
     def __init__(self, read_blob: ReadBlob) -> None:
         self._read_blob = read_blob
-        # By the identity of the first message, which each entry keeps alive.
-        self._recent: dict[int, _Encoded] = {}
+        # By session, so that a compacted conversation takes the place of the one before it.
+        self._recent: dict[str, _Encoded] = {}
 
     def encode_as(self, encoder: str, model: ModelChoice, request: Request) -> bytes | None:
         """The body that `encoder` made, or None if that version of it is gone."""
         api = APIS.get(model.api)
         return self.encode(model, request) if api and api.encoder == encoder else None
 
-    def encode(self, model: ModelChoice, request: Request) -> bytes:
+    def encode(self, model: ModelChoice, request: Request, session: str = "") -> bytes:
         api, messages = APIS[model.api], request.messages
         if not (request.tools and messages and messages[0].role == "user"):
             return body_of(model, request, self._read_blob)
         any_limit, key = replace(model, max_tokens=0), api.conversation_key
-        known = self._recent.pop(id(messages[0]), None)
+        known = self._recent.pop(session, None)
         if known is None or not known.leads_to(any_limit, request):
             empty = replace(request, messages=())
             known = _Encoded(any_limit, empty, len(api.encode(model, empty)[key]))
@@ -70,7 +70,7 @@ class Bodies:
             known.settled += msgspec.json.encode(item) + b","
         last = items[known.open_items :]
         known.request, known.open_at, known.open_items = request, seen, len(last)
-        self._recent[id(messages[0])] = known
+        self._recent[session] = known
         if len(self._recent) > _MAX_CONVERSATIONS:
             del self._recent[next(iter(self._recent))]
         body[key] = msgspec.Raw(b"".join((b"[", known.settled, msgspec.json.encode(last)[1:])))

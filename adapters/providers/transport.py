@@ -62,8 +62,8 @@ class HttpModel:
     def choice(self) -> ModelChoice:
         return self._endpoint.choice
 
-    def encode(self, choice: ModelChoice, request: Request) -> Wire:
-        return Wire(self._api.encoder, self._bodies.encode(choice, request))
+    def encode(self, choice: ModelChoice, request: Request, session: str) -> Wire:
+        return Wire(self._api.encoder, self._bodies.encode(choice, request, session))
 
     def price(self, usage: Usage) -> float | None:
         return self._endpoint.pricing(usage)

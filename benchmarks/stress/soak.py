@@ -11,7 +11,7 @@ import refold
 
 # By the first fifth of the turns the window has filled, and has been compacted.
 _SAMPLES = 5
-_MOST_GROWTH = 1.15
+_MOST_GROWTH = 1.1
 _CELL = "rows = list(range({n} % 100)); print('turn {n}', rows)"
 
 

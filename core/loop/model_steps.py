@@ -83,7 +83,7 @@ class ModelSteps:
             choice = replace(model.choice, max_tokens=reserved.output if reserved else need.output)
             # A cell that an earlier turn left running may have changed it meanwhile.
             talk = bench.state.input_of(prompt)
-            wire = model.encode(choice, talk.request())
+            wire = model.encode(choice, talk.request(), bench.state.id)
             view = None if prompt else bench.state.view.event
             digests = (talk.digest, wire.encoder, sha256(wire.body))
             bench.stage(ModelRequested(call.purpose, prompt, choice, view, *digests, reserved))

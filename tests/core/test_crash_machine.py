@@ -66,7 +66,7 @@ class ListedModel:
     def guard(self):
         return None
 
-    def encode(self, choice, request):
+    def encode(self, choice, request, session):
         assert_calls_are_answered(request.messages)
         return Wire(APIS[self.choice.api].encoder, body_of(self.choice, request, bytes))
 

@@ -58,7 +58,7 @@ class Chance(SystemWorld):
     def price(self, usage):
         return (usage.input + usage.cache_write + 5 * usage.output) / 1e6
 
-    def encode(self, choice, request):
+    def encode(self, choice, request, session):
         assert_calls_are_answered(request.messages)
         return Wire("none", b"%d %b" % (choice.max_tokens, canonical(request)))
 

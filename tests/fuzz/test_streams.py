@@ -93,7 +93,7 @@ def receive(home, script):
             outcome = msgspec.json.decode(stored, type=type(outcome))
             if isinstance(outcome, Reply):
                 said = Message("assistant", outcome.parts, author=model.choice.author)
-                assert json.loads(model.encode(model.choice, request(said)).body)
+                assert json.loads(model.encode(model.choice, request(said), "s").body)
             else:
                 assert 0 < len(outcome.error) < 600
             return outcome

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -55,3 +57,14 @@ def test_a_late_turn_encodes_only_the_last_two(api, monkeypatch):
         messages += after("call", number, model.author)
         bodies.encode(model, Request((), (IPYTHON,), tuple(messages)))
     assert len(counts) == 4
+
+
+def test_each_session_keeps_only_its_latest_conversation():
+    model, bodies = ModelChoice("p", "m", "openai-completions", 100_000, 9_000), Bodies(str.encode)
+    first, sibling, compacted = ((Message("user", (Text(text),)),) for text in "abc")
+    unheld = sys.getrefcount(first)
+    bodies.encode(model, Request((), (IPYTHON,), first), "one")
+    bodies.encode(model, Request((), (IPYTHON,), sibling), "another")
+    assert sys.getrefcount(first) > unheld
+    bodies.encode(model, Request((), (IPYTHON,), compacted), "one")
+    assert sys.getrefcount(first) == unheld

@@ -67,7 +67,7 @@ def ask(home, name=None, *, times=1, together=False, thinking=None, on_delta=Non
     async def calls():
         keyed = Authorizer(endpoint, secrets)
         model = HttpModel(keyed, found.settings.timeouts, secrets, Diagnostics(secrets), bytes)
-        body = model.encode(model.choice, request()).body
+        body = model.encode(model.choice, request(), "s").body
         sends = (model.send(body, "turn", on_delta or (lambda *_: None)) for _ in range(times))
         try:
             return await asyncio.gather(*sends) if together else [await send for send in sends]
