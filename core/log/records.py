@@ -128,11 +128,7 @@ def unseal(position: int, stream: str, version: int, tag: str, stored: bytes) ->
     elif sha256(body) != header.digest:
         fact = Unreadable("was altered: its body doesn't match its digest", damaged=True)
     else:
-        try:
-            fact = _read_body[tag](body)
-        except (KeyError, ValueError, RecursionError):
-            problem = f"is a {tag} event, which this refold doesn't understand"
-            fact = Unreadable(problem, damaged=False)
+        fact = _fact_in(tag, body)
     return Record(position, stream, version, own_hash, header, fact, stored)
 
 
@@ -148,6 +144,13 @@ def _refuse_newer_format(position: int, line: bytes) -> None:
         )
 
 
+def _fact_in(tag: str, body: bytes) -> Fact:
+    try:
+        return _read_body[tag](body)
+    except (KeyError, ValueError, RecursionError):
+        return Unreadable(f"is a {tag} event, which this refold doesn't understand", damaged=False)
+
+
 def damage_in(record: Record, *, foreign: bool = False) -> str | None:
     """What is wrong with `record` itself. Only another store's event may lack its body."""
     fact = record.fact
@@ -158,7 +161,7 @@ def damage_in(record: Record, *, foreign: bool = False) -> str | None:
 
 def fault_in(record: Record, tip: Tip, *, foreign: bool = False) -> str | None:
     """What is wrong with `record` as the event after `tip`, if anything."""
-    if type(record.fact) is Unreadable and (damage := damage_in(record, foreign=foreign)):
+    if damage := damage_in(record, foreign=foreign):
         return f"event #{record.position} {damage}"
     if record.version != tip.version + 1:
         return f"event {event_id(record.stream, tip.version + 1)} is missing or out of order"
