@@ -13,6 +13,11 @@ from typing import BinaryIO, NamedTuple
 
 from ..core.errors import StorageError
 
+# A file can change twice within one tick of the clock that stamps it.
+_TICK_NS = 30_000_000
+# Where stamps are whole seconds, as on FAT and HFS+.
+LONGEST_TICK_NS = 2_000_000_000 + _TICK_NS
+
 
 class Stamp(NamedTuple):
     size: int
@@ -28,6 +33,11 @@ def stamp_of(path: str | Path, *, follow_symlinks: bool = True) -> Stamp | None:
     except (OSError, ValueError):
         return None
     return Stamp(status.st_size, status.st_ctime_ns, status.st_ino, status.st_mode)
+
+
+def is_settled(changed: int, looked: int) -> bool:
+    """Whether any change after `looked` would get a later time than `changed`. In nanoseconds."""
+    return changed <= looked - (_TICK_NS if changed % 10**9 else LONGEST_TICK_NS)
 
 
 def head_of(path: str | Path, limit: int) -> bytes:

@@ -8,15 +8,12 @@ import stat
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from ..config.workspace import folders_inward
+from ..files import LONGEST_TICK_NS, is_settled
 from .file_list import GitFileLister, Listing
-
-# A file can change twice within one tick of the clock that stamps it.
-_TICK_NS = 30_000_000
-# Where stamps are whole seconds, as on FAT and HFS+.
-_COARSE_TICK_NS = 2_000_000_000 + _TICK_NS
 
 # Size, time of the last change, inode and mode. Last is 0, unless that time is too recent to go
 # by. Then it is the time of the scan, so that the next scan's differs and the file is read again.
@@ -36,6 +33,10 @@ class Scan:
     ignored: set[bytes] = field(default_factory=set)
     # The files that decide what is ignored.
     rules: dict[bytes, Stamp | None] = field(default_factory=dict)
+
+    @property
+    def names(self) -> int:
+        return len(self.stamps) + len(self.folders) + len(self.ignored)
 
     def ignores(self, path: bytes) -> bool:
         return not self.ignored.isdisjoint((path, *folders_above(path)))
@@ -70,10 +71,16 @@ class Scanner:
         self._last = found
         return found
 
+    def finds_again(self, scan: Scan) -> bool:
+        """Whether nothing has changed since `scan`. It never waits for git."""
+        return bool(
+            self._listing and self._walk(self._listing, time.time_ns(), only_known=True) == scan
+        )
+
     def _walk(self, listing: Listing, began: int, *, only_known: bool) -> Scan | None:
         """With `only_known`, None as soon as there is a name that git has not been asked about."""
         found, folders = Scan(), [b""]
-        rules = list(map(os.fsencode, self._outer_rules()))
+        rules = [*_outer_rules(folders_inward(self._workspace)), _own_rules()]
         for folder in folders:
             try:
                 others = self._stamp_files(folder, listing, began, found.stamps)
@@ -104,7 +111,7 @@ class Scanner:
         self, folder: bytes, listing: Listing, began: int, stamps: dict[bytes, Stamp]
     ) -> list[tuple[bytes, int]]:
         """Returns the names and modes of all else in it. A scan spends most of its time here."""
-        others, listed, settled = [], listing.files, began - _COARSE_TICK_NS
+        others, listed, settled = [], listing.files, began - LONGEST_TICK_NS
         descriptor = os.open(self._root + folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for name in os.listdir(self._root + folder):
@@ -123,18 +130,22 @@ class Scanner:
             os.close(descriptor)
         return others
 
-    def _outer_rules(self) -> Iterator[Path]:
-        above = folders_inward(self._workspace)
-        yield above[0] / ".git/info/exclude"
-        yield from (folder / ".gitignore" for folder in above[:-1])
-        config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-        yield Path(config, "git/ignore")
+
+@lru_cache(maxsize=8)
+def _outer_rules(above: tuple[Path, ...]) -> list[bytes]:
+    files = (above[0] / ".git/info/exclude", *(folder / ".gitignore" for folder in above[:-1]))
+    return [*map(os.fsencode, files)]
+
+
+def _own_rules() -> bytes:
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return os.fsencode(f"{config}/git/ignore")
 
 
 def _stamp(status: os.stat_result, began: int) -> Stamp:
     changed = status.st_ctime_ns
-    recent = changed > began - (_TICK_NS if changed % 10**9 else _COARSE_TICK_NS)
-    return status.st_size, changed, status.st_ino, status.st_mode, began if recent else 0
+    unsure = 0 if is_settled(changed, began) else began
+    return status.st_size, changed, status.st_ino, status.st_mode, unsure
 
 
 def _stamp_at(path: bytes, began: int) -> Stamp | None:

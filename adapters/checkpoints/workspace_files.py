@@ -38,6 +38,8 @@ from .scan import Scan, Scanner, Stamp, folders_above
 
 _PACK_BYTES = 1 << 20
 _MAX_PACKS = 64
+# Looking at this many takes about as long as handing the work to a thread and back.
+_FEW_NAMES = 200
 
 
 class _Base(Value, frozen=True):
@@ -93,6 +95,10 @@ class WorkspaceFiles:
 
     async def capture(self, *, anew: bool, compare: bool = False) -> FileCapture:
         try:
+            if self._last and not anew:
+                scan = self._last[0].scan
+                if scan.names <= _FEW_NAMES and self._scanner.finds_again(scan):
+                    return self._last[1]
             return await asyncio.to_thread(self._capture, anew, compare)
         except asyncio.CancelledError:
             self._cancelled.set()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..files import stamp_of
+from ..files import is_settled, stamp_of
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 SKILL_HOMES = (".agents", ".claude")
@@ -20,8 +20,6 @@ _ALWAYS_SEARCHED = 2_000
 _SKIPPED = ("node_modules", "__pycache__", "site-packages", "vendor", "dist", "target")
 # A virtual environment or a cache, whatever its name.
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-# A folder that changed this lately could change again, and keep its time.
-_SETTLED_NS = 2 * 10**9
 
 
 class _Listing(NamedTuple):
@@ -78,7 +76,7 @@ def _changed(folder: str) -> int:
 
 def _list(folder: str, limit: int, *, is_root: bool) -> _Listing:
     changed, entries = _changed(folder), dict[str, bool]()
-    settled = changed if time.time_ns() - changed > _SETTLED_NS else None
+    settled = changed if is_settled(changed, time.time_ns()) else None
     try:
         with os.scandir(folder) as listed:
             for entry in listed:

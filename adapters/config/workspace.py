@@ -1,6 +1,8 @@
 """Where an agent works: its folder and its project."""
 
 import os
+from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from ...core.errors import UsageError
@@ -23,11 +25,17 @@ def workspace_at(folder: str | os.PathLike[str] | None) -> Path:
 
 def project_of(workspace: Path) -> Path:
     """The git root, or else the workspace itself."""
-    roots = (f for f in (workspace, *workspace.parents) if os.path.lexists(f / ".git"))
-    return next(roots, workspace)
+    return folders_inward(workspace)[0]
 
 
-def folders_inward(workspace: Path) -> list[Path]:
+def folders_inward(workspace: Path) -> tuple[Path, ...]:
     """From the project's root to the workspace."""
-    project = project_of(workspace)
-    return [f for f in reversed((workspace, *workspace.parents)) if f.is_relative_to(project)]
+    found = (inward for git, inward in git_places(workspace).items() if os.path.lexists(git))
+    return next(found, (workspace,))
+
+
+@lru_cache(maxsize=64)
+def git_places(workspace: Path) -> Mapping[str, tuple[Path, ...]]:
+    """Each `.git` that would make a project of it, nearest first, with the folders from there."""
+    outward = (workspace, *workspace.parents)
+    return {str(folder / ".git"): outward[up::-1] for up, folder in enumerate(outward)}

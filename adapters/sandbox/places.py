@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...core.events.session import Setup
 from ...core.values import sha256
-from ..config.workspace import folders_inward
+from ..config.workspace import folders_inward, git_places
 from ..files import head_of
 from ..git import Git, GitError
 
@@ -60,6 +60,8 @@ class Protected:
     git_roots: frozenset[Path] = frozenset()
     # Hooks and config that git tracks. They are the project's own code, which an agent may edit.
     tracked: frozenset[Path] = frozenset()
+    # With the three above, the files and folders whose change could give another answer.
+    sources: frozenset[Path] = frozenset()
 
 
 def user_homes() -> set[Path]:
@@ -145,8 +147,15 @@ def protected(setup: Setup) -> Protected:
     named = {path for path in named if not workspace.is_relative_to(path)} - {Path(os.devnull)}
     tracked = {path for path in named if _is_tracked(project, path)}
     lifted = [path for path in allowed if ".git" in path.parts or path in paths | named]
+    sources = {*map(Path, git_places(workspace)), *roots, *folders, *configs, *linked, *named}
+    sources |= {own_git_folder(project) / "index", *(tree / ".git" for tree in checkouts)}
+    sources |= {up for f in folders for up in f.parents if any(map(up.is_relative_to, roots))}
+    sources |= {folder / name for folder in folders for name in ("worktrees", "modules")}
     return Protected(
-        _outside(lifted, paths | named - tracked), _outside(lifted, roots), frozenset(tracked)
+        _outside(lifted, paths | named - tracked),
+        _outside(lifted, roots),
+        frozenset(tracked),
+        frozenset(sources),
     )
 
 

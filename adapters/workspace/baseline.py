@@ -8,6 +8,7 @@ import io
 import json
 import os
 import stat
+import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,8 +17,10 @@ from typing import Literal
 
 import msgspec
 
+from ...core.events.session import Setup
 from ...core.values import Value
 from .. import no_links
+from ..files import Stamp, is_settled, stamp_of
 from ..git import Git
 from ..sandbox import places
 from . import git_config
@@ -59,6 +62,32 @@ class Outcome:
     # What was taken out at each path that was put back.
     removed: dict[str, str] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
+
+
+class Baselines:
+    """Takes one before each cell, and reads the files again only if one of them has changed."""
+
+    def __init__(self, project: Path, setup: Setup) -> None:
+        self._project, self._setup = project, setup
+        self._last: tuple[Baseline, dict[str, list[Stamp]]] | None = None
+
+    def current(self) -> Baseline:
+        if self._last and all(_stamps(path) == was for path, was in self._last[1].items()):
+            return self._last[0]
+        began, protected = time.time_ns(), places.protected(self._setup)
+        found = take(self._project, protected)
+        sources = {*map(str, protected.sources), *found.paths, *found.entries}
+        stamps = {path: _stamps(path) for path in sources}
+        settled = all(is_settled(one.changed, began) for both in stamps.values() for one in both)
+        self._last = (found, stamps) if settled else None
+        return found
+
+
+def _stamps(path: str) -> list[Stamp]:
+    """Of a link, also that of its target."""
+    own = stamp_of(path, follow_symlinks=False)
+    target = stamp_of(path) if own and stat.S_ISLNK(own.mode) else None
+    return [*filter(None, (own, target))]
 
 
 def take(project: Path, protected: places.Protected) -> Baseline:

@@ -22,7 +22,7 @@ from ..git import Git
 from ..sandbox import places
 from ..store.log import EventLog
 from . import autorun, baseline, git_copies
-from .baseline import Baseline, Outcome
+from .baseline import Baseline, Baselines, Outcome
 from .git_copies import Copy
 
 _MAX_LISTED = 20
@@ -49,6 +49,7 @@ class WorkspaceWatch:
         # It is there while an agent's code may run, so that the next run can undo a killed one's.
         self._saved = self._home / "protected" / session
         self._read_only = {str(path): _identity(str(path)) for path in read_only}
+        self._baselines = Baselines(self._project, setup)
         self._baseline: Baseline | None = None
         self._made: set[str] = set()
         self._tracked: Collection[Path] = ()
@@ -60,7 +61,7 @@ class WorkspaceWatch:
             return self.put_back()
         # Another session's cell may have left something that would pass for the person's.
         facts = self._undo_others()
-        self._baseline = held = baseline.take(self._project, places.protected(self._setup))
+        self._baseline = held = self._baselines.current()
         # Replacing a file from outside also ends its read-only mount.
         self._read_only = {p: was for p, was in self._read_only.items() if _identity(p) == was}
         exposed = held.without(self._read_only)

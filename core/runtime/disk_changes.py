@@ -126,6 +126,7 @@ class DiskChanges:
             self.after_gate()
         if not self.leftovers:
             self._end_watch()
+        self._catch_up()
         self._tell_of_differences()
 
     def _start_watch(self, *, anew: bool = False) -> None:
@@ -180,6 +181,7 @@ class DiskChanges:
         for watch in dict.fromkeys(other.abandoned for other in others if other.abandoned):
             journals.do(EndWatch(watch, disk.area(writable=False)))
             seen.watches.add(watch)
+        self._catch_up()
 
     def _catch_up(self) -> None:
         seen, harness = self.seen, self._journals.harness.catch_up()
@@ -208,7 +210,6 @@ class DiskChanges:
 
     def _tell_of_differences(self) -> None:
         seen = self.seen
-        self._catch_up()
         harness, redact = self._journals.harness.state, self._journals.writer.secrets.redact
         for path, text in seen.accepted.items():
             differs = seen.texts.get(path, text) not in (text, redact(text))

@@ -20,6 +20,9 @@ def truncation_in(sent: Conversation, model: ModelChoice, usage: Usage) -> Failu
     window = max(read, before)
     if not read or window < _LEAST_WINDOW or sent.size <= _HIGH * read:
         return None
+    # A count that kept up with the new words is not cut, and spares a count of all the old ones.
+    if before and read > before and 4 * (read - before) >= 3 * _words(_since_measured(sent)):
+        return None
     if not (_too_few(sent, read) or (before and _stopped_growing(sent, read - before))):
         return None
     error = (

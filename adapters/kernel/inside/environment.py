@@ -23,10 +23,10 @@ class VirtualEnvironment(NamedTuple):
 
 def find_environment(candidates: Iterable[str]) -> VirtualEnvironment | None:
     """The first that has a Python, or else `python` would silently be another one."""
-    for root in map(Path, candidates):
-        if os.path.isfile(root / "pyvenv.cfg") and os.path.isfile(root / "bin" / "python"):
+    for root in candidates:
+        if os.path.isfile(f"{root}/pyvenv.cfg") and os.path.isfile(f"{root}/bin/python"):
             with suppress(OSError):
-                return _read(root)
+                return _read(Path(root))
     return None
 
 
