@@ -7,7 +7,7 @@ from operator import attrgetter
 from ..core.events.autonomy import GateFinished, GateStarted
 from ..core.events.kernel import CellFinished, CellStarted
 from ..core.events.session import RunStarted, SessionStarted
-from ..core.events.workspace import CheckpointFailed, WorkspaceCheckpointed
+from ..core.events.workspace import CheckpointFailed, FilesChanged, WorkspaceCheckpointed
 from ..core.log.records import Record
 from ..core.values import Value
 
@@ -18,6 +18,8 @@ class Checkpoint(Value, frozen=True):
     # Positions: it shows the files as of `since`, and they were unchanged up to `until`.
     since: int
     until: int
+    # For one that was dropped and then rebuilt: it held edits that no other event has.
+    lacks_edits: bool = False
 
 
 _position = attrgetter("position")
@@ -28,6 +30,7 @@ class Checkpoints:
         """`records` are those of a whole tree, and of the history that it continues."""
         positions, taken = {}, []
         self.changes: list[Record] = []
+        self._edits: list[Record] = []
         for record in records:
             positions[record.id] = record.position
             fact = record.fact
@@ -35,7 +38,10 @@ class Checkpoints:
                 taken.append((record.position, fact, record.id in dropped))
             elif isinstance(fact, CellFinished | GateFinished | RunStarted):
                 self.changes.append(record)
+            elif isinstance(fact, FilesChanged):
+                self._edits.append(record)
         self.changes.sort(key=_position)
+        self._edits.sort(key=_position)
         taken.sort(key=lambda pair: pair[0])
         self.all: list[Checkpoint] = []
         # Those that can no longer be read.
@@ -56,11 +62,18 @@ class Checkpoints:
             return earlier[-1] if earlier else None
         return next((one for one in self.all[:1] if not self.missed(0, one.since)), None)
 
-    def is_dropped_at(self, position: int) -> bool:
-        """Whether `at` gives an older checkpoint than it once did."""
+    def dropped_at(self, position: int) -> list[Checkpoint]:
+        """Those after the one that `at` gives, up to the one that it once gave."""
         found = self.at(position)
         after = found.position if found else 0
-        return any(one.position > after and one.since <= position for one in self.dropped)
+        return [one for one in self.dropped if one.position > after and one.since <= position]
+
+    def edits_between(self, earlier: Checkpoint, later: Checkpoint) -> list[Record]:
+        """The files.changed events, which are never dropped."""
+        start, end = (
+            bisect_right(self._edits, one.position, key=_position) for one in (earlier, later)
+        )
+        return self._edits[start:end]
 
     def missed(self, since: int, position: int) -> list[Record]:
         """The cells and gates that finished between two positions."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from ..core.events.harness import RefinementProposed
+from ..core.events.harness import RefinementApplied, RefinementProposed
 from ..core.events.kernel import CellFinished, CellStarted, KernelSnapshotted, SnapshotRefused
 from ..core.events.model import MessageReceived
 from ..core.events.rewind import SessionRewound
@@ -49,6 +49,9 @@ class _Session:
         self.awaited: list[tuple[int, int, str]] = []
         # No cell has started since the last prompt, whose states may yet be recorded.
         self.prompted = False
+        # The cell that is running has made a refinement, so the states at its end are kept too.
+        self.refined = False
+        self.version = 0
 
     def tried_at(self, version: int | None = None) -> tuple[str, ...]:
         steps = reversed(self.tried)
@@ -77,7 +80,8 @@ class Retention:
         self._drops = Drops()
         # Points whose states may be recorded after them: a version, and any position to look at.
         self._points: list[tuple[_Session, int, int]] = []
-        self._versions: dict[str | None, int] = {}
+        # The session that proposed each refinement that is not yet applied.
+        self._proposers: dict[str, _Session] = {}
         # A schedule's messages are no prompts, or a heartbeat would keep every state.
         self._ticks: set[str] = set()
 
@@ -85,8 +89,8 @@ class Retention:
         for record in records:
             self.position = record.position
             self._drops.follow(record)
-            self._versions[name := session_of(record.stream)] = record.version
-            session = self._sessions[name]
+            session = self._sessions[session_of(record.stream)]
+            session.version = record.version
             match fact := record.fact:
                 case KernelSnapshotted():
                     session.snapshots.append(self._state(record, fact.thinnable))
@@ -105,21 +109,29 @@ class Retention:
                 case MessageSent(schedule=str()):
                     self._ticks.add(record.id)
                 case MessageReceived(relation="user") if fact.message not in self._ticks:
-                    self._pin_present(name)
+                    self._pin_present(session)
                     session.prompted = True
                 case CellStarted():
-                    session.prompted = False
+                    session.prompted = session.refined = False
                 case CellFinished():
                     session.unsaved = (fact.cell, record.version)
+                    if session.refined:
+                        self._pin_present(session)
                 case SessionRewound():
-                    self._pin_present(name)
+                    self._pin_present(session)
                     session.tried.append((record.version, self._pin_point(fact.to)))
                 case SnapshotRefused():
                     self._pinned.add(fact.snapshot)
                     tried = tuple(one for one in session.tried_at() if one != fact.snapshot)
                     session.tried.append((record.version, tried))
-                case RefinementProposed():
-                    self._pin_present(fact.session)
+                case RefinementProposed(session=str()):
+                    maker = self._proposers[fact.refinement] = self._sessions[fact.session]
+                    maker.refined = True
+                    self._pin_present(maker, maker.top)
+                case RefinementApplied() if fact.refinement in self._proposers:
+                    # `fork --at` goes here, which for one that was held is much later.
+                    maker = self._proposers.pop(fact.refinement)
+                    self._pin_present(maker, maker.top)
                 case SessionStarted(parent=str()):
                     session.top = self._sessions[fact.parent].top
                 case SessionStarted(continues=str(point)):
@@ -190,10 +202,11 @@ class Retention:
     def _needed_by(self, states: Iterable[_State]) -> set[str]:
         return self._other_blobs | _blobs_in(s for s in states if s.id not in self._drops)
 
-    def _pin_present(self, name: str | None) -> None:
-        session = self._sessions[name]
-        self._pinned.update(session.tried_at()[:1], (s.id for s in session.top.checkpoints[-1:]))
-        self._points.append((session, self._versions.get(name, 0), 0))
+    def _pin_present(self, *sessions: _Session) -> None:
+        for session in dict.fromkeys(sessions):
+            self._pinned.update(session.tried_at()[:1])
+            self._pinned.update(state.id for state in session.top.checkpoints[-1:])
+            self._points.append((session, session.version, 0))
 
     def _pin_point(self, event: str) -> tuple[str, ...]:
         """Gives the snapshots that a resume would try there."""

@@ -108,7 +108,7 @@ class Thinner:
                 return
             except (RefoldError, OSError) as error:
                 self._folded = None
-                self._warn(stream, f"its old snapshots and checkpoints can't be dropped: {error}")
+                self._warn(stream, f"thinning failed, and will be tried again ({error})")
 
     def _check(self, stream: str, limit: int) -> None:
         log, session = self._home.log, session_of(stream) or ""

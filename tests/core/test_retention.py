@@ -5,13 +5,14 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from refold.core.events.harness import RefinementApplied
 from refold.core.events.kernel import CellFinished, CellStarted, KernelSnapshotted
 from refold.core.events.model import MessageReceived
 from refold.core.events.rewind import SessionRewound
 from refold.core.events.session import SessionStarted
 from refold.core.events.workspace import FilesChanged, WorkspaceCheckpointed
 from refold.projections.retention import Retention
-from support.given import SETUP, record
+from support.given import SETUP, Given, edit, record
 
 # Every blob takes one byte.
 SIZES = type("Sizes", (), {"get": lambda *_: 1})()
@@ -23,7 +24,7 @@ class Log:
         self.retention = Retention(self.positions.get)
 
     def add(self, *facts, to="a"):
-        stream = to if to == "store" else f"s/session/{to}"
+        stream = {"store": "store", "harness": "s/harness"}.get(to, f"s/session/{to}")
         for fact in facts:
             self.versions[stream] += 1
             made = record(fact, self.versions[stream], stream=stream)
@@ -86,6 +87,25 @@ def test_what_must_be_kept_stays_though_it_passes_the_limit():
     assert log.left("v") == [5, 10, 11, 12, 13, 18, 19, 20, 21, 30, 38, 39, 40]
     assert log.left("f") == [1, 5, 6, 12, 13, 20, 21, 30, 40]
     assert log.retention.thinning("a", SIZES, 1) == (frozenset(), 21)
+
+
+def test_a_refinement_keeps_the_states_around_its_cell_and_those_at_its_approval():
+    log = Log()
+    log.cells(range(1, 5))
+    proposal = replace(Given().propose(edit()).proposal, session="a")
+    log.add(CellStarted(5, "c", ""))
+    log.add(proposal, to="harness")
+    end = log.add(CellFinished(5, "c", "ok", ""))
+    log.add(WorkspaceCheckpointed("refinement", end, ("f5",), 1, 1, thinnable=True))
+    # A large snapshot is recorded after the next cell has begun.
+    log.add(CellStarted(6, "c", ""), KernelSnapshotted(5, ("v5",), 1, 1, {}, "", thinnable=True))
+    log.cells(range(7, 11))
+    log.add(RefinementApplied(proposal.refinement), to="harness")
+    log.cells(range(11, 21))
+
+    log.thin(1)
+
+    assert (log.left("v"), log.left("f")) == ([4, 5, 10, 18, 19, 20], [1, 4, 5, 10, 20])
 
 
 def test_what_an_earlier_release_stored_is_left_to_gc():

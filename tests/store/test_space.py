@@ -53,8 +53,8 @@ def test_a_session_past_its_limit_is_thinned_and_stays_whole(
         assert store.changes(session).paths == ("f",)
 
         third = list(store.events(types=["cell.finished"]))[2].position
-        notes = store.fork(session, at=third, into=tmp_path / "copy").notes
-        assert any("was dropped, so the files are those of" in note for note in notes)
+        store.fork(session, at=third, into=tmp_path / "copy")
+        assert (tmp_path / "copy" / "f").read_bytes().startswith(b"text 2 ")
         assert store.redact("text 13 ").checkpoints
         store.export_session(session, tmp_path / "archive")
         store.run("Look.", resume=session)
