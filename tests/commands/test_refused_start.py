@@ -76,3 +76,22 @@ def test_a_refused_start_leaves_no_log_session_or_project(
         start(store, options)
     assert store.sessions() == []
     assert said in ("no entry", "r-absent") or store.services.log.last_position() == 1
+
+
+def test_a_broken_check_of_a_trial_leaves_no_log_and_a_doubtful_one_is_named(
+    store, home, work, script, warnings
+):
+    def start(check):
+        task = {"prompt": "Fix it.", "files": {"a.txt": "a"}, "check_files": {"b.txt": "b"}}
+        lines = [{**task, "id": f"t{n}", "check": "false" if n else check} for n in range(5)]
+        (work / "tasks.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        return store.run("Work.", trial="tasks.jsonl", sandbox="off")
+
+    script("Done.")
+
+    with pytest.raises(refold.UsageError, match="task t0 can't run, since there is no program"):
+        start("pytset")
+    assert not [*home.glob("log.db*"), *home.glob("blobs/*/*")]
+
+    assert start("bash absent.sh").answer == "Done."
+    assert any("task t0 may be wrong: it needs absent.sh" in text for text in warnings)

@@ -1,7 +1,6 @@
 """Runs one attempt: a session in a workspace of its own, and then its judge."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -36,6 +35,7 @@ from ....core.session.commands import Refine, SetAutonomy, UserMessage
 from ....core.text import head_and_tail
 from ....projections.sessions import SessionRow
 from ....projections.views import RunResult
+from ...awake_clock import AWAKE
 from .. import run
 from ..home import Home
 from ..options import RunOptions
@@ -159,7 +159,7 @@ class _Attempt:
         self, stream: ExperimentStream, task: Task, started: AttemptStarted, own: Limits
     ) -> None:
         self._stream, self._task, self._started, self._own = stream, task, started, own
-        self._meter, self._began = _Meter(), time.monotonic()
+        self._meter, self._began = _Meter(), AWAKE.now()
         self._answer, self._tampering, self._shown = "", "", False
         self._arm = next(arm for arm in stream.state.plan.arms if arm.name == started.slot.arm)
         self._silence = Silence(stream.home.world)
@@ -262,7 +262,7 @@ class _Attempt:
             tampering=self._tampering,
             tokens=self._meter.bill.tokens or 0,
             cost=self._meter.bill.cost,
-            seconds=round(time.monotonic() - self._began, 3),
+            seconds=round(AWAKE.now() - self._began, 3),
             charges=self._meter.charges,
             shown=self._shown,
             half=self._half,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ....core.events.session import Setup
 from ....core.experiments.tasks import Task
+from ....core.harness.diffs import ReadBlob
 from ....core.text import one_line
 from ...tasks import runners
 from ..home import Home
@@ -50,14 +51,18 @@ class Finding(NamedTuple):
     broken: bool = True
 
 
-async def try_check(home: Home, task: Task, setup: Setup) -> Finding | None:
-    usage = runners.usage_of(task, home.log.get_blob)
+async def try_check(
+    home: Home, task: Task, setup: Setup, read_blob: ReadBlob | None = None
+) -> Finding | None:
+    """`read_blob` is for a task whose files are not in the log."""
+    read = read_blob or home.log.get_blob
+    usage = runners.usage_of(task, read)
 
     async def run_on(with_files: bool) -> CheckRun:
         with workspace_for(home, id_ := home.world.new_id()[:16]) as workspace:
-            put_files(workspace, task.files if with_files else {}, home.log.get_blob)
+            put_files(workspace, task.files if with_files else {}, read)
             return await run_check(
-                home, task, usage, setup_for_task(setup, task, workspace), id_, ""
+                home, task, read, usage, setup_for_task(setup, task, workspace), id_, ""
             )
 
     run = await run_on(True)
@@ -67,7 +72,7 @@ async def try_check(home: Home, task: Task, setup: Setup) -> Finding | None:
         if task.files and (await run_on(False)).ended.status != "timeout":
             return Finding(f"{took} on the untouched task", broken=False)
         return Finding(f"{took} with no code of the task's to run")
-    if fault := next(chain(faults(task, usage, run), _mistakes(home, task, run)), None):
+    if fault := next(chain(faults(task, usage, run), _mistakes(read, task, run)), None):
         return Finding(f"{fault}: {one_line(run.output[-300:], 300)}".removesuffix(": "))
     return next((Finding(why, broken=False) for why in _doubts(task, run)), None)
 
@@ -100,13 +105,11 @@ def faults(task: Task, usage: runners.Usage, run: CheckRun) -> Iterator[str]:
         yield "it wrote no /logs/verifier/reward.txt or reward.json"
 
 
-def _mistakes(home: Home, task: Task, run: CheckRun) -> Iterator[str]:
+def _mistakes(read_blob: ReadBlob, task: Task, run: CheckRun) -> Iterator[str]:
     """An undefined name in a grader, unless it takes names from the agent's code."""
     raised_in = {PurePosixPath(path).name for path in _OWN_MISTAKE.findall(run.ended.output)}
     for name, file in task.check_files.items():
-        if PurePosixPath(name).name in raised_in and not _TAKES_NAMES.search(
-            home.log.get_blob(file.blob)
-        ):
+        if PurePosixPath(name).name in raised_in and not _TAKES_NAMES.search(read_blob(file.blob)):
             yield f"{name} uses a name that it never defines"
 
 

@@ -10,6 +10,7 @@ from ....core.errors import RefoldError
 from ....core.events.autonomy import GateFinished
 from ....core.events.session import Setup
 from ....core.experiments.tasks import Task
+from ....core.harness.diffs import ReadBlob
 from ....core.log.streams import session_stream
 from ....core.text import head_and_tail
 from ...files import as_storage_error, make_folder
@@ -52,7 +53,13 @@ def setup_for_task(setup: Setup, task: Task, workspace: Path) -> Setup:
 
 
 async def run_check(
-    home: Home, task: Task, usage: runners.Usage, setup: Setup, session: str, reply: str
+    home: Home,
+    task: Task,
+    read_blob: ReadBlob,
+    usage: runners.Usage,
+    setup: Setup,
+    session: str,
+    reply: str,
 ) -> CheckRun:
     """Raises RefoldError if it could not be started."""
     workspace = Path(setup.workspace)
@@ -62,7 +69,7 @@ async def run_check(
     with as_storage_error("make", tests):
         for folder in (tests, logs / "verifier") if is_harbor else ():
             make_folder(folder)
-    put_files(tests if is_harbor else workspace, task.check_files, home.log.get_blob)
+    put_files(tests if is_harbor else workspace, task.check_files, read_blob)
     stream = session_stream(home.log.store_id, session)
     secrets = bootstrap.cell_environment(home)[1]
     with fresh_sandbox(home, setup, workspace) as sandbox:

@@ -22,10 +22,10 @@ from ..home import Home
 from ..options import RunOptions
 from ..setup import access_to
 from . import arms, plans, turns
-from .broken_checks import try_check
+from .broken_checks import Finding, try_check
 from .driver import drive
 from .experiment_streams import ExperimentStream, view_of
-from .preflight import MAX_TRIED, distinct_checks
+from .preflight import distinct_checks, try_all
 
 # The agent and the refiner read these, so they say nothing of any task, nor even a score.
 _PASSED = "it showed a benefit on the held-out tasks"
@@ -72,16 +72,16 @@ class HeldOut:
         self._home.warn(f"{problem}. Until then, each refinement is held")
 
     async def try_checks(self) -> None:
-        """Each trial tries those that it draws again, since the machine may have changed."""
-        home, tasks = self._home, self._tasks
-        plans.refuse_secrets(home, self._setup, tasks)
-        for content in tasks.contents.values():
-            home.log.put_blob(content)
-        try_in_turn = turns.in_turn(try_check, self._setup, None)
-        for id_ in distinct_checks(tasks.tasks.values())[:MAX_TRIED]:
-            found = await try_in_turn(home, tasks.tasks[id_], self._setup)
-            if found and found.broken:
-                raise UsageError(f"--trial: the check of task {id_} can't run, since {found.why}")
+        """It stores nothing. Each trial tries them again, since the machine may have changed."""
+        home, tasks, setup = self._home, self._tasks, self._setup
+        plans.refuse_secrets(home, setup, tasks)
+
+        async def try_task(id_: str) -> Finding | None:
+            return await try_check(home, tasks.tasks[id_], setup, tasks.contents.__getitem__)
+
+        names = {id_: f"held-out task {id_}" for id_ in distinct_checks(tasks.tasks.values())}
+        trier = turns.in_turn(try_task, setup, None)
+        await try_all(names, trier, turns.usual_parallel(setup), home.warn, UsageError)
 
     async def __call__(self, refinement: str, state: Session, limits: Limits) -> GuardTried:
         """Named after the refinement, so that a resumed run resumes the same trial."""

@@ -43,7 +43,7 @@ async def _by_check(home: Home, task: Task, setup: Setup, session: str, reply: s
     workspace, read_blob = Path(setup.workspace), home.log.get_blob
     usage = runners.usage_of(task, read_blob)
     undone = restore(workspace, task, usage, read_blob) if usage.runs_tests else []
-    run = await run_check(home, task, usage, setup, session, reply)
+    run = await run_check(home, task, read_blob, usage, setup, session, reply)
     # Not every check was tried at the start, nor on this machine.
     if any(faults(task, usage, run)):
         finding = await try_check(home, task, setup)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from itertools import zip_longest
 from typing import ParamSpec, TypeVar
 
@@ -11,6 +11,7 @@ from ....core.events.experiments import Slot
 from ....core.experiments import state as experiments
 from ....core.experiments.tasks import Task
 from ....core.text import counted
+from ...config.text_files import Warn
 from .broken_checks import Finding, try_check
 from .experiment_streams import ExperimentStream
 
@@ -43,7 +44,7 @@ def after_preflight(
         async with lock:
             if not (passed or failure):
                 try:
-                    await _try_all(stream, trier, parallel)
+                    await try_all(_to_try(stream), trier, parallel, stream.home.warn)
                     passed = True
                 except RefoldError as error:
                     failure = error
@@ -68,7 +69,7 @@ def distinct_checks(tasks: Iterable[Task]) -> list[str]:
     return [*dict.fromkeys([*forms.values(), *(task.id for task in distinct.values())])]
 
 
-def _to_try(stream: ExperimentStream) -> list[Slot]:
+def _to_try(stream: ExperimentStream) -> dict[Slot, str]:
     """The training and the test tasks by turns. A set that is under way has only what is due."""
     state = stream.state
     scored = [slot for slot in state.results if state.score(slot) is not None]
@@ -82,14 +83,22 @@ def _to_try(stream: ExperimentStream) -> list[Slot]:
 
     first = of_set(state.plan.arms[0].name, stream.tasks.values(), is_test=False)
     test = of_set(experiments.BASELINE, stream.test_tasks.values(), is_test=True)
-    return [slot for pair in zip_longest(first, test) for slot in pair if slot]
+    slots = (slot for pair in zip_longest(first, test) for slot in pair if slot)
+    return {s: f"{'test task' if stream.is_test(s) else 'task'} {s.task}" for s in slots}
 
 
-async def _try_all(stream: ExperimentStream, trier: Trier, parallel: int) -> None:
-    slots, warn = _to_try(stream), stream.home.warn
+async def try_all(
+    names: Mapping[T, str],
+    trier: Callable[[T], Awaitable[Finding | None]],
+    parallel: int,
+    warn: Warn,
+    refusal: type[RefoldError] = RefoldError,
+) -> None:
+    """Raises `refusal` if a check is broken. `names` has what to try, each with its task's name."""
+    slots = list(names)
     if len(slots) > MAX_TRIED:
         warn(f"trying {MAX_TRIED} of {len(slots):,} checks first, and any other if it looks broken")
-    pending, findings = iter(slots[:MAX_TRIED]), dict[Slot, Finding]()
+    pending, findings = iter(slots[:MAX_TRIED]), dict[T, Finding]()
 
     async def work() -> None:
         for slot in pending:
@@ -97,9 +106,6 @@ async def _try_all(stream: ExperimentStream, trier: Trier, parallel: int) -> Non
                 findings[slot] = finding
             if any(found.broken for found in findings.values()):
                 return
-
-    def check_of(slot: Slot) -> str:
-        return f"the check of {'test task' if stream.is_test(slot) else 'task'} {slot.task}"
 
     workers = [asyncio.create_task(work()) for _ in range(min(parallel, len(slots)))]
     try:
@@ -109,8 +115,8 @@ async def _try_all(stream: ExperimentStream, trier: Trier, parallel: int) -> Non
             worker.cancel()
         await asyncio.gather(*workers, return_exceptions=True)
     for slot in (slot for slot in slots if slot in findings and findings[slot].broken):
-        raise RefoldError(f"{check_of(slot)} can't run, since {findings[slot].why}")
+        raise refusal(f"the check of {names[slot]} can't run, since {findings[slot].why}")
     for slot, finding in [*findings.items()][:_MAX_WARNINGS]:
-        warn(f"{check_of(slot)} may be wrong: {finding.why}")
+        warn(f"the check of {names[slot]} may be wrong: {finding.why}")
     if len(findings) > _MAX_WARNINGS:
         warn(f"{counted(len(findings) - _MAX_WARNINGS, 'other check')} may be wrong too")

@@ -27,10 +27,14 @@ def local_runner(
 ) -> tuple[Runner, int]:
     """What runs attempts on this machine once the checks are tried, and how many at a time."""
     setup = stream.state.plan.setup
-    parallel = asked or (PARALLEL if has_own_loopback(setup.sandbox) else 1)
+    parallel = asked or usual_parallel(setup)
     run = in_turn(partial(attempt, stream, access), setup, asked)
     trier = in_turn(partial(try_task, stream), setup, asked)
     return after_preflight(stream, run, parallel, trier), parallel
+
+
+def usual_parallel(setup: Setup) -> int:
+    return PARALLEL if has_own_loopback(setup.sandbox) else 1
 
 
 def in_turn(
