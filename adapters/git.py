@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from ..core.errors import RefoldError
 from ..core.text import one_line
+from .blocking_timeouts import run_program
 
 _SECONDS = 60
 _SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
@@ -54,17 +54,15 @@ class Git:
         if program is None:
             raise GitError("git is not installed")
         try:
-            done = subprocess.run(
+            done = run_program(
                 [program, "--no-pager", *_SETTINGS, *repository, *words],
-                input=stdin,
-                capture_output=True,
+                _SECONDS,
+                stdin,
                 cwd="/",
                 env=_ENVIRONMENT,
-                timeout=_SECONDS,
                 start_new_session=True,
-                check=False,
             )
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        except (OSError, ValueError) as error:
             raise GitError(f"git {words[0]} failed: {one_line(str(error), 200)}") from None
         if done.returncode:
             said = one_line(done.stderr.decode(errors="replace"), 200)

@@ -75,6 +75,8 @@ def summary_of(event: Event) -> str:
             return f"{counted(count + data.get('skipped_count', 0), 'file')}: {', '.join(paths)}"
         case "model.switched", {"model": model, "reason": reason}:
             return f"to {model} ({reason})"
+        case "run.suspended", {"seconds": seconds}:
+            return f"for {seconds:,.0f} s so far"
         case "history.probed", {"suspects": list(suspects), "shown": shown}:
             return f"trying with {shown} of {counted(len(suspects), 'message')}"
         case "context.compacted", {"text": str(text)}:

@@ -70,7 +70,8 @@ def _gauges(tree: Transcript, agent: AgentTranscript, brief: bool) -> Iterator[S
 def _limits(tree: Transcript) -> Iterator[tuple[float, str]]:
     """Each limit's share that is spent, and the same in words."""
     task, spent = tree.top.task, tree.spent()
-    limits, running = task.autonomy.limits, _since(tree.top.run.started_at) if tree.top.run else 0
+    limits, run = task.autonomy.limits, tree.top.run
+    running = max(0, _since(run.started_at) - run.suspended) if run else 0
     for taken, most, words, unit in (
         (spent.cost, limits.cost, _money, ""),
         (spent.tokens, limits.tokens, _short, " tokens"),

@@ -156,6 +156,13 @@ class RunStarted(Fact, frozen=True, tag="run.started"):
     converse: bool
 
 
+class RunSuspended(Fact, frozen=True, tag="run.suspended"):
+    """Only its process knows this, and after a crash the budget still has to."""
+
+    # All of the open run's so far.
+    seconds: float
+
+
 class RunFinished(Fact, frozen=True, tag="run.finished"):
     status: RunStatus
     error: str | None = None
@@ -182,6 +189,7 @@ Event = (
     | UnsandboxedAllowed
     | TemplateApproved
     | RunStarted
+    | RunSuspended
     | RunFinished
     | ContextLoaded
 )

@@ -1,6 +1,10 @@
 """Time spent suspended counts against no limit."""
 
 import asyncio
+import signal
+import socket
+import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -8,6 +12,7 @@ import psutil
 import pytest
 
 from refold.adapters import awake_clock
+from refold.adapters.blocking_timeouts import SocketFile, run_program
 from refold.adapters.timeouts import Timeout, first_of
 from support.cli import eventually
 from support.scripts import data, raw_call, settings
@@ -48,6 +53,59 @@ def test_a_limit_is_reached_only_after_the_pause():
         return early, await asyncio.gather(*waits)
 
     assert asyncio.run(wait()) == (set(), [False, False])
+
+
+def test_a_program_and_a_socket_reach_their_limits_only_after_the_pause():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        with awake_clock.AWAKE.paused():
+            threading.Timer(0.05, theirs.sendall, [b"late"]).start()
+            assert SocketFile(ours, 0.01).read(4) == b"late"
+            done = run_program(["sh", "-c", "sleep 0.05; wc -c"], 0.01, bytes(1_000_000))
+        assert (done.returncode, int(done.stdout)) == (0, 1_000_000)
+
+        with pytest.raises(TimeoutError):
+            SocketFile(ours, 0.01).read(4)
+    with pytest.raises(TimeoutError, match=r"took over 0\.01 s"):
+        run_program(["sleep", "60"], 0.01)
+
+
+def test_a_snapshot_s_alarm_counts_a_stop_once():
+    program = """
+import os, time
+from refold.adapters.kernel.inside.snapshot_save import _alarm
+with _alarm(0.01, TimeoutError, 20):
+    os.system(f"kill -STOP {os.getpid()}; sleep 0.3; kill -CONT {os.getpid()}")
+    print("went on", flush=True)
+    time.sleep(60)
+"""
+    done = run_program([sys.executable, "-P", "-c", program], 30)
+
+    assert (done.stdout, done.stderr.split()[-1]) == (b"went on\n", b"TimeoutError")
+
+
+def test_a_crash_does_not_turn_a_suspension_into_time_spent(cli, script, store):
+    def suspend_and_kill(_):
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(1.5)
+        process.send_signal(signal.SIGCONT)
+        try:
+            eventually(lambda: data(store, "run.suspended"))
+        finally:
+            process.kill()
+        return "Never heard."
+
+    script(suspend_and_kill, "Done.")
+    process = cli.start("-p", "Work.", "--name", "job", "--autonomous-timeout-ms", "600000")
+    process.wait()
+
+    began, *_, last = (event.time for event in store.events(types=["run.started", "run.suspended"]))
+
+    store.run("", resume="job")
+
+    crash = data(store, "run.finished")[0]
+    assert crash["reason"] == "crash"
+    assert crash["seconds"] < store.services.world.seconds_between(began, last) - 1
 
 
 def test_a_stopped_run_goes_on_in_a_model_call_a_cell_and_a_gate(cli, script, store, home, work):

@@ -6,13 +6,16 @@ from ...events import Event
 from ...events.autonomy import GateFinished, Limits
 from ...events.harness import RefineFinished
 from ...events.live import StopRequested
-from ...events.session import EndReason, LimitName, RunFinished, RunStarted, RunStatus
+from ...events.session import EndReason, LimitName, RunFinished, RunStarted, RunStatus, RunSuspended
 from ...log.records import Record
 from ...values import Value
 from .. import btw, calls, cells
 from ..budget import Spend, why_stopped
 from ..cells import LoseKernel, SkipCalls
 from ..state import Session
+
+# In seconds. A busy machine's short stalls are not worth an event each.
+_LEAST_SUSPENSION = 1.0
 
 
 class Ending(Value, frozen=True):
@@ -23,6 +26,11 @@ class Ending(Value, frozen=True):
 
 class StartRun(Value, frozen=True):
     """One in which the agent takes turns."""
+
+
+class NoteSuspension(Value, frozen=True):
+    # For how long the open run has been suspended in all.
+    seconds: float
 
 
 class FinishRun(Value, frozen=True):
@@ -49,13 +57,16 @@ class Recover(Value, frozen=True):
     why: str | None = None
 
 
-Command = StartRun | FinishRun | CancelRun | EndUnstartedRun | Recover
+Command = StartRun | NoteSuspension | FinishRun | CancelRun | EndUnstartedRun | Recover
 
 
 def decide(state: Session, command: Command) -> list[Event]:
     match command:
         case StartRun():
             return [] if state.run.open else [RunStarted(converse=True)]
+        case NoteSuspension(seconds):
+            is_news = state.run.open and seconds >= state.run.suspended + _LEAST_SUSPENSION
+            return [RunSuspended(seconds)] if is_news and state.task.autonomy.budget else []
         case FinishRun(ending, seconds):
             return _finished(state, ending, seconds)
         case CancelRun(ending, seconds):

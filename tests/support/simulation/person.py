@@ -41,6 +41,7 @@ from support.simulation.world import CheckedWriter, World
 
 PERSON = Origin("user", "/w")
 _SETUP = Setup("/w", "/w", "own/sees", fallbacks=("own/reads",))
+_RARE = ["^C", "^Z"]
 _SLASH_COMMANDS = (
     *("/refine", "/compact", "/continue", "/name other", "/goal Finish", "/goal pause"),
     *("/goal resume", "/goal --budget 30000 Finish", "/model own/reads", "/model own/sees"),
@@ -166,13 +167,15 @@ class Person:
             if running.done():
                 break
             to = self.rng.choice([self.root, [*tree.agents][-1]])
-            match self.rng.choice(["send"] * 6 + ["withdraw", "stop", "review"] * 2 + ["^C"]):
+            match self.rng.choice(["send"] * 6 + ["withdraw", "stop", "review"] * 2 + _RARE):
                 case "send":
                     self.send(to)
                 case "withdraw":
                     self.withdraw(tree)
                 case "stop":
                     self.post(to, StopRequested(self.rng.choice(["stopped", "interrupted"])))
+                case "^Z":
+                    self.world.suspend(5)
                 case "review":
                     self.review()
                 case _:

@@ -137,11 +137,12 @@ class World:
         self.trouble, self.cells_left = self.rng.choice([0.1, 0.2, 0.4]), 0
         # The host's estimate of a request's tokens may be too high, or too low.
         self.bytes_per_token = self.rng.choice([4, 4, 2])
-        self.sleep = asyncio.sleep
+        self.sleep, self.naps = asyncio.sleep, []
 
     def run(self, work):
         def new_loop():
-            self._clock = _Clock(self._clock.seconds)
+            # A process knows only its own suspensions.
+            self._clock, self.naps = _Clock(self._clock.seconds), []
             loop = asyncio.SelectorEventLoop(self._clock)
             loop.time = lambda: self._clock.seconds
             return loop
@@ -150,7 +151,12 @@ class World:
             return runner.run(work)
 
     def seconds_awake(self, earlier, later):
-        return self.seconds_between(earlier, later)
+        asleep = sum(seconds for at, seconds in self.naps if float(earlier) <= at < float(later))
+        return self.seconds_between(earlier, later) - asleep
+
+    def suspend(self, seconds):
+        self.naps.append((float(self.now()), seconds))
+        self._clock.seconds += seconds
 
     def now(self):
         self._looks += 1
