@@ -124,7 +124,8 @@ class _Steps:
                 self._add_compaction(record, fact)
             case HistoryHidden():
                 change = {"type": "pruning", "boundary": "truncate"}
-                step = self._add(record, "system", fact.text)
+                said = fact.image_note if fact.images_of and not fact.events else fact.text
+                step = self._add(record, "system", said.strip("\n"))
                 step["extra"] |= {"context_management": change, "hidden": [*fact.events]}
 
     def _add(self, record: Record, source: str, message: str) -> Json:

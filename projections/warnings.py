@@ -27,6 +27,11 @@ def warning_of(fact: Event) -> str | None:
                 f"tokens and replies of up to {fact.max_tokens:,}{schema}. contextWindow and "
                 "maxTokens in models.json should match the server's."
             )
+        case HistoryHidden(refusal=str(refusal), events=(), images_of=[_, *_]):
+            return (
+                f"{refusal}. The cause was an image, so the model goes on without the images of "
+                f"{counted(len(fact.images_of), 'message')}, and is told so. The log keeps them."
+            )
         case HistoryHidden(refusal=str(refusal)):
             what = counted(len(fact.events), "message") if fact.events else "earlier thinking"
             return f"{refusal}. The cause was {what}, now hidden from the model. The log keeps it."

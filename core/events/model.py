@@ -119,6 +119,9 @@ class HistoryHidden(Fact, frozen=True, tag="history.hidden"):
     text: str
     # The provider's error, if it refused the requests that held them.
     refusal: str | None = None
+    # These events' messages lose only their images, and `image_note` is added to their text.
+    images_of: tuple[str, ...] = ()
+    image_note: str = ""
 
 
 class HistoryProbed(Fact, frozen=True, tag="history.probed"):
@@ -132,6 +135,9 @@ class HistoryProbed(Fact, frozen=True, tag="history.probed"):
     # The most suspects that the provider has accepted, and the fewest that it has refused.
     accepted: int | None
     refused: int
+    # The places in `suspects` that stand for a message's images, which give way to `image_note`.
+    images_at: tuple[int, ...] = ()
+    image_note: str = ""
 
 
 class PromptRendered(Fact, frozen=True, tag="prompt.rendered"):
@@ -155,6 +161,8 @@ class PromptRendered(Fact, frozen=True, tag="prompt.rendered"):
     schema: dict[str, Any] | None = None
     # Whether a plug-in wrote it. Its reply is then plain text, for that plug-in to read.
     by_plugin: bool = False
+    # For a side question: `system` holds the whole harness, so the conversation's is left out.
+    replaces_harness: bool = False
 
 
 class BtwFinished(Fact, frozen=True, tag="btw.finished"):
