@@ -26,6 +26,7 @@ from ..core.log.branches import targets_in
 from ..core.log.records import Record
 from ..core.messages import ModelChoice, Request, text_of
 from ..core.session import state as session
+from ..core.session.rules.model import call_of
 from ..core.session.state import Session
 from ..core.values import Value, sha256
 from .harness_history import HarnessDigests, at_version
@@ -105,9 +106,9 @@ def rebuild(state: Session, position: int, fact: ModelRequested, encode: Encode)
         mismatch = "the rebuilt request doesn't match its recorded digest"
     elif body is not None and not erased and sha256(body) != fact.wire_digest:
         mismatch = "the rebuilt body doesn't match the digest of the one that was sent"
-    call = state.model_calls.get(fact.prompt)
-    prompt = call.prompt if call and call.purpose != "btw" else None
-    entries = prompt.entries if prompt else state.view.in_view
+    call = call_of(state, fact.prompt)
+    entries = state.view.in_view if call.sees_harness else ()
+    entries += call.prompt.entries if call.prompt else ()
     return RebuiltRequest(position, request, entries, body, mismatch, erased)
 
 

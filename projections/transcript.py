@@ -20,6 +20,7 @@ from ..core.events.model import (
     ModelReplied,
     ModelRequested,
     ModelSwitched,
+    PromptRendered,
 )
 from ..core.events.rewind import SessionRewound
 from ..core.events.session import RunFinished, RunStarted, SessionConfigured, SessionStarted, Setup
@@ -154,8 +155,14 @@ class AgentTranscript:
                 sent = self.unread.pop(fact.message or "", MessageSent(fact.text, fact.relation))
                 self.items.append(MessageItem(sent.text, sender_of(sent), len(fact.images)))
             case MessageTaken():
-                if (taken := self.unread.pop(fact.message, None)) and not sender_of(taken):
+                taken = self.unread.pop(fact.message, None)
+                if taken and not sender_of(taken) and (fact.refusal or not _is_btw(taken.text)):
                     self.items.append(MessageItem(taken.text))
+            case PromptRendered(purpose="btw"):
+                self.put(record.id, MessageItem(f"/btw {fact.text}"))
+            case BtwFinished():
+                # It repeats the question, and so takes its place.
+                self.put(fact.prompt, EventItem(record))
             case AgentSpawned():
                 self.put(fact.child, SubagentItem(fact.child, fact.name, fact.task))
             case SessionRewound() if fact.to in self._points:
@@ -212,6 +219,11 @@ def sender_of(sent: MessageSent) -> str | None:
     return None if sent.relation == "user" else sent.sender_name or sent.relation
 
 
+def _is_btw(text: str) -> bool:
+    command = split_command(text)
+    return command is not None and command[0] == "btw"
+
+
 def _is_shown(record: Record) -> bool:
     match fact := record.fact:
         case ModelFailed():
@@ -237,7 +249,7 @@ def _is_shown(record: Record) -> bool:
 
 
 _ALWAYS_SHOWN = (
-    *(BtwFinished, ContextCompacted, FilesChanged, GateFinished, GoalChanged),
+    *(ContextCompacted, FilesChanged, GateFinished, GoalChanged),
     *(ModelSwitched, SnapshotFailed, SnapshotRefused),
 )
 

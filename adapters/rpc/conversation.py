@@ -38,10 +38,12 @@ class Conversation:
         finally:
             self._end(outcome)
 
-    async def answer_meanwhile(self, command: Prompt, text: str) -> Iterable[Line]:
-        """For a command that needs no run: its result, as a message in the run under way."""
-        said = result_text(await self.session.carry_out(command), text)
-        return self._run.command_result(said, success=True) if self._run else ()
+    def tell(self, text: str, *, success: bool = True) -> None:
+        """The result of a command that needs no run, as a message in any that is under way."""
+        is_alone = self._run is None
+        self._show(self._begin().command_result(text, success=success))
+        if is_alone:
+            self._end(RunFinished("done"))
 
     async def compact(self, instructions: str | None) -> Line:
         before, self._compacted = (await self.session.state()).conversation.tokens, None
@@ -66,8 +68,8 @@ class Conversation:
             self._begin()
         if self._run:
             self._show(self._run.event(record))
-        if isinstance(record.fact, BtwFinished):
-            self._answer_side_question(record.fact)
+        if isinstance(side := record.fact, BtwFinished):
+            self.tell(side.answer or side.error or "", success=not side.error)
 
     def delta(self, kind: str, text: str) -> None:
         if self._run:
@@ -79,13 +81,6 @@ class Conversation:
             self._end(RunFinished("failed", error) if error and stands.open else None)
         elif error:
             self._home.warn(error)
-
-    def _answer_side_question(self, fact: BtwFinished) -> None:
-        """It may have been asked during a run, and may end after it."""
-        is_alone, text = self._run is None, fact.answer or fact.error or ""
-        self._show(self._begin().command_result(text, success=not fact.error))
-        if is_alone:
-            self._end(RunFinished("done"))
 
     def _begin(self) -> MessageStream:
         if self._run is None:

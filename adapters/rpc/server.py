@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from ...core.errors import RefoldError, UsageError
 from ...core.session.commands import COMMANDS, Btw, Heartbeat, Rename, Rollback, SetEffort, SetModel
+from ...core.session.rules.slash import only_asks, report
 from ...core.text import one_line
 from ...projections.message_stream import Line
 from ..app import fork, templates
@@ -16,6 +17,7 @@ from ..app.options import RunOptions
 from ..app.setup import catalog_for
 from ..config.settings import THINKING_LEVELS
 from ..providers.selection import Catalog
+from ..terminal.results import result_text
 from ..terminal.screen import Output
 from . import requests, views
 from .conversation import Conversation
@@ -120,9 +122,12 @@ class Server:
         if not session.is_busy:
             session.start(self._conversation.answer(command, text))
         elif isinstance(command, Rollback | Heartbeat):
-            for line in await self._conversation.answer_meanwhile(command, text):
-                self._write(line)
-        elif behavior or isinstance(command, SetModel | SetEffort | Rename | Btw):
+            self._conversation.tell(result_text(await session.carry_out(command), text))
+        elif only_asks(command) or isinstance(command, SetModel | SetEffort | Rename):
+            if not only_asks(command):
+                await session.send(text)
+            self._conversation.tell(report(await session.state(), command) or "")
+        elif behavior or isinstance(command, Btw):
             await session.send(text, follow_up=behavior == "followUp", images=images)
         else:
             raise UsageError("the agent is working; set streamingBehavior to steer or followUp")

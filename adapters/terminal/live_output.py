@@ -64,7 +64,7 @@ class LiveOutput:
                 self._stderr.say(Span(f"> /btw {fact.question}", "bold"))
                 self._stderr.say(fact.answer, Span(fact.error or "", "red"))
             case ModelFailed() if own and fact.kept_text:
-                self._stderr.say(fact.kept_text.strip("\n"), " ", status("interrupted"))
+                self._stderr.say(fact.kept_text.strip("\n"), Span(" …", "yellow"))
             case RunFinished() if own:
                 if fact.status != "interrupted":
                     self._stderr.say(status(fact.status), f"  {fact.error or ''}".rstrip())

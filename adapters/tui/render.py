@@ -102,7 +102,8 @@ class _Renderer:
                 if text:
                     yield from rows(SafeMarkdown(head_and_tail(text, MAX_SHOWN)), self._width)
                 if item.is_interrupted:
-                    yield from self._line(Span("[interrupted]", "yellow"))
+                    # The end of its run says why.
+                    yield from self._line(Span("…", "yellow"))
             case Draft(text, thinking):
                 yield from self.of(ReplyItem(text, thinking))
                 if code := item.cell():

@@ -136,6 +136,13 @@ def test_a_client_sends_images_and_templates_and_asks_a_side_question(script, st
         rpc("follow_up", message="", images=images)
         rpc("prompt", message="/btw What now?")
         assert rpc.until("message_end")["message"]["content"] == "Meanwhile."
+        for text, said in {
+            "/effort": "The effort is the provider's default.",
+            "/goal": "There is no goal.",
+            "/name fixing": "The session is named fixing.",
+        }.items():
+            rpc("prompt", message=text)
+            assert rpc.events[-1]["message"]["content"] == said
         release.set()
         assert rpc.until("agent_end")["status"] == "done"
         asked = model.requests[-1].body

@@ -46,7 +46,7 @@ async def test_from_a_template_to_a_side_question_and_back_through_all_agents(sc
         assert len(data(store, "template.approved")) == 1
 
         await person.say("/btw What was it?")
-        await person.sees("outside the conversation", "A cookie.")
+        await person.sees("conversation: What was it?", "A cookie.", but_not="/btw What")
         await person.say("/clear")
         await person.sees("new session", but_not="Fixed.")
         await person.say("/agents")

@@ -91,8 +91,8 @@ def decide(state: Session, command: Command) -> list[Event]:
         case AskAboutEntries(entries):
             return [overlaps.prompt_for(entries)]
         case StartAttempt(prompt, choice, encoder, wire_digest, reserved):
-            purpose = call_of(state, prompt).purpose
-            view = state.view.event if purpose in ("turn", "btw") else None
+            call = call_of(state, prompt)
+            purpose, view = call.purpose, state.view.event if call.sees_harness else None
             digests = (state.input_of(prompt).digest, encoder, wire_digest)
             return [ModelRequested(purpose, prompt, choice, view, *digests, reserved)]
         case FinishAttempt():

@@ -14,6 +14,7 @@ from ...events.harness import RefineRequested
 from ...events.model import CompactRequested, MessageReceived
 from ...events.session import RunStarted, SessionConfigured
 from ...events.tree import MessageSent, MessageTaken
+from ...harness import view
 from ...harness.invocation import invocation
 from ...harness.state import Harness
 from ...log.records import Record
@@ -60,6 +61,8 @@ class ApplyCommand(Value, frozen=True):
     queued: Sequence[Record] = ()
     # The session's model, if the command has images and that model takes none.
     text_only_model: str | None = None
+    # For a side question, which must not see what has been rolled back since the last turn.
+    show: view.ShowHarness | None = None
 
 
 class Dismiss(Value, frozen=True):
@@ -129,7 +132,8 @@ def _applied(state: Session, given: ApplyCommand) -> list[Event]:
         case Btw(question):
             if state.conversation.last is None:
                 raise UsageError("/btw needs a conversation; send a message first")
-            return [btw.prompt_for(question)]
+            news = view.decide(state.view, given.show) if given.show else ()
+            return [btw.prompt_for(question, news)]
         case Rename(name):
             renamed = replace(state.setup, name=name)
             return [SessionConfigured(renamed)] if renamed != state.setup else []
@@ -177,12 +181,6 @@ def is_btw(record: Record) -> bool:
     return isinstance(command_in(record), Btw) and not inbox.is_follow_up(record)
 
 
-def shows_harness_first(state: Session, command: SessionCommand) -> bool:
-    """Between runs, no turn takes what was rolled back out of a side question's view."""
-    is_idle = not (state.run.open or state.kernel.unanswered)
-    return isinstance(command, Btw) and is_idle and state.conversation.last is not None
-
-
 def refusal_of(record: Record, error: UsageError) -> Dismiss:
     return Dismiss(record.id, _not_carried_out(record, str(error)))
 
@@ -225,11 +223,13 @@ def urgent(state: Session, unread: Iterable[Record]) -> list[Record]:
     return [r for r, asked in steering if isinstance(asked, kinds) and r.version <= limits[-1]]
 
 
+def only_asks(command: object) -> bool:
+    """Whether it only asks how something stands."""
+    return command in (SetEffort(""), ChangeGoal(None))
+
+
 def changes_nothing(state: Session, command: SessionCommand | None) -> bool:
-    """Whether it only asks how something stands, or names a goal that is not open."""
-    if isinstance(command, SetEffort):
-        return not command.level
-    return isinstance(command, ChangeGoal) and not (command.status and state.task.goal_is_open)
+    return only_asks(command) or (isinstance(command, ChangeGoal) and not state.task.goal_is_open)
 
 
 def report(state: Session, command: SessionCommand | None) -> str | None:

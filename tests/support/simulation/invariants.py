@@ -58,8 +58,6 @@ class Invariants:
         self.ran, self.consumed, self.withdrawn = set(), set(), set()
         self.delivered = defaultdict(set)
         self.last_request = self.last_text = None
-        # Side questions that were asked amid a task. They see the harness as its last turn did.
-        self.asked_at_work = set()
         # What the provider billed, by model.requested event, and what each trial took.
         self.reported, self.trial_tokens = {}, {}
         # The marks that a guard passed, a trial passed, and a person wrote or approved.
@@ -141,10 +139,9 @@ class Invariants:
         judged = self.passed & self.tried if self.needs_trial else self.passed
         unjudged = {*LESSON.findall(text)} - judged - self.approved
         self.require(not unjudged, JUDGED, f"a {purpose} has {unjudged}")
-        if record.fact.prompt not in self.asked_at_work:
-            scopes = self.states[record.stream].scopes
-            undone = [mark for scope, mark in self.undone if scope in scopes and mark in text]
-            self.require(not undone, UNDONE, f"a {purpose} has {undone}")
+        scopes = self.states[record.stream].scopes
+        undone = [mark for scope, mark in self.undone if scope in scopes and mark in text]
+        self.require(not undone, UNDONE, f"a {purpose} has {undone}")
         stray = {*MESSAGE.findall(text)} - self.delivered[record.stream]
         self.require(not stray, DELIVERY, f"a {purpose} has {stray}")
         self.require(len(QUESTION.findall(text)) == (purpose == "btw"), ASIDE, purpose)
@@ -180,8 +177,6 @@ class Invariants:
                 questions |= {p for p, c in after.model_calls.items() if c.purpose == "btw"}
             case PromptRendered(purpose="btw"):
                 questions.add(record.id)
-                if after.run.open or self.calls[record.stream]:
-                    self.asked_at_work.add(record.id)
             case BtwFinished():
                 self.require(fact.prompt in questions, ONE_RESULT, "a side question ended twice")
                 questions.remove(fact.prompt)
