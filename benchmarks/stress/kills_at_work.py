@@ -33,7 +33,7 @@ class Run(Operation):
             self._host = scratch.start("-p", *scratch.flags, "--name", "root", "Work.")
         eventually(lambda: self._work.turns, "the run has not begun")
 
-    def kill(self) -> Landing:
+    def kill(self) -> Landing | None:
         if not self._targets:
             self._targets = [
                 *(("daemon", "worker") if self._in_daemon else ("host",) * 2),
@@ -41,17 +41,19 @@ class Run(Operation):
             ]
             self._chance.shuffle(self._targets)
         target = self._targets.pop()
-        self._kill(target)
-        return Landing(inside=True, detail=f"of a {target}")
+        return Landing(inside=True, detail=f"of a {target}") if self._kill(target) else None
 
-    def _kill(self, target: str) -> None:
+    def _kill(self, target: str) -> bool:
         # Half of the kills come during the recovery from the last.
         if self._chance.random() < 0.5:
             self._await_progress()
         time.sleep(self._chance.random() ** 2 / 2)
         victim = eventually(lambda: self._victim(target), f"there is no {target}")
-        with suppress(psutil.NoSuchProcess):
+        try:
             victim.send_signal(signal.SIGKILL)
+        except psutil.NoSuchProcess:
+            expect(target != "host", "the run had ended by itself")
+            return False
         if target == "host":
             expect(self._host.wait() == -signal.SIGKILL, "the run had ended by itself")
             expect_no_process_left()
@@ -60,6 +62,7 @@ class Run(Operation):
             self._host = self._scratch.start("-p", "-r", "root")
         elif self._in_daemon:
             self._sent.append(self._scratch.store.send("root", "Go on.").id)
+        return True
 
     def finish(self) -> None:
         scratch, store = self._scratch, self._scratch.store

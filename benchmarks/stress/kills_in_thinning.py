@@ -15,6 +15,7 @@ import random
 assert {n} == 1 or x == random.Random(n).randbytes(10_000)
 n = {n}; x = random.Random(n).randbytes(10_000)
 _ = open("file", "wb").write(x[::-1])
+if n % 11 == 0: rlm.harness.create_memory(f"Shelf {{n}}", f"It holds {{x[:24].hex()}}.")
 """
 _SNAPSHOT, _CHECKPOINT = "kernel.snapshotted", "workspace.checkpointed"
 
@@ -49,7 +50,8 @@ class Thinning(Operation):
         self._last_cell = math.inf
         prompt = ["Go on."] * (self._chance.random() < 0.4)
         has_ended = self._scratch.store.sessions()[0].status == "done"
-        self._run_until_killed("-p", "-r", "root", *(["Work."] if has_ended else prompt))
+        killed = self._run_until_killed("-p", "-r", "root", *(["Work."] if has_ended else prompt))
+        expect(killed, "a run that has no end has ended")
         return Landing(True, "left it half done" if self._audit() else "")
 
     def finish(self) -> None:
@@ -61,12 +63,12 @@ class Thinning(Operation):
         """Gives the blobs that were given up, and are not yet removed."""
         scratch, drops = self._scratch, self._scratch.events("blobs.dropped")
         given_up = {state for drop in drops for state in drop.data["snapshots"]}
-        prompts = scratch.events("message.received")
+        points = scratch.events("message.received", "refinement.proposed", "refinement.applied")
         snapshots, checkpoints = scratch.events(_SNAPSHOT), scratch.events(_CHECKPOINT)
         needed = [*snapshots[-3:], checkpoints[0], checkpoints[-1]]
-        for prompt in prompts:
+        for point in points:
             for states in (snapshots, checkpoints):
-                needed += [state for state in states if state.position < prompt.position][-1:]
+                needed += [state for state in states if state.position < point.position][-1:]
         lost = [state.position for state in needed if state.id in given_up]
         expect(not lost, f"the states at {lost} had to be kept")
         stored = scratch.store.services.log.blobs.inventory().keys()
