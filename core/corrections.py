@@ -35,6 +35,11 @@ REFUSED_MESSAGE = (
     "Don't show the same content again.]"
 )
 
+REFUSED_IMAGE = (
+    "\n[This message had one or more images, which the provider refuses, so you can't see them. "
+    "Go on without them, don't guess what they show, and say so if that matters.]"
+)
+
 
 def cell_as_json(*, may_decline: bool) -> str:
     """A weak model takes the way out if it is offered one."""

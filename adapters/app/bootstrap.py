@@ -180,7 +180,7 @@ class Bootstrap:
             setup = setup_for(self._home, self._catalog, self._options, self._kept_setup())
             if trial := self._trial(setup):
                 autonomy = Autonomy(limits=Limits(cost=self._options.get("max_cost")))
-                self._create_log(trial.setup, self._models(setup), autonomy)
+                _check_models(setup, self._models(setup), autonomy)
                 await trial.try_checks()
 
     def tree(

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -34,11 +34,13 @@ from ...projections.checkpoints import Checkpoint, Checkpoints
 from ...projections.sessions import SessionRow
 from ...projections.views import Fork
 from ..checkpoints import packs
+from ..checkpoints.rebuild import checkpoint_at
 from ..config.paths import path_of
 from .home import Home, Moment, as_position, top_in
 from .options import Folder
 from .pins import Pinned
 from .setup import adopted, catalog_for, claim_name
+from .tree_history import tree_history
 
 Note = Callable[[str], None]
 
@@ -115,13 +117,7 @@ def fork(
 
 def checkpoints_of(home: Home, session: SessionRow) -> Checkpoints:
     """Those of its tree, which the tree's top session records."""
-    rows = home.index.current()
-    top = top_in(rows, session)
-    tree = {top.id: top}
-    for row in rows.values():
-        if row.parent in tree:
-            tree[row.id] = row
-    records = chain.from_iterable(history(home.log, row.stream) for row in tree.values())
+    records = tree_history(home, top_in(home.index.current(), session))
     return Checkpoints(records, drops_in(home.log))
 
 
@@ -222,16 +218,21 @@ def choose_snapshot(
     if chosen is None and last:
         note(f"there is no snapshot to load{because}, so it starts without its variables")
         if refusals and (kept := _last_kept(home, point)):
-            note(f"the nearest earlier snapshot that is kept is #{kept}")
+            note(f"the nearest earlier point whose variables are kept is #{kept}")
     elif chosen and chosen.fact.cell < last:
         note(f"the nearest snapshot is of cell {chosen.fact.cell}, not of cell {last}{because}")
     return chosen
 
 
 def _last_kept(home: Home, point: Record) -> int | None:
-    drops, saved = drops_in(home.log), home.log.read(point.stream, types=tags_of(KernelSnapshotted))
-    earlier = takewhile(lambda record: record.version <= point.version, saved)
-    kept = [r.position for r in earlier if r.id not in drops and not r.erased]
+    """The end of the last cell before `point` whose snapshot can be loaded."""
+    drops, ends, cells = drops_in(home.log), dict[int, int](), list[int]()
+    for record in home.log.read(point.stream, types=tags_of(KernelSnapshotted, CellFinished)):
+        if isinstance(fact := record.fact, CellFinished) and record.version <= point.version:
+            ends[fact.cell] = record.position
+        elif isinstance(fact, KernelSnapshotted) and not (record.id in drops or record.erased):
+            cells.append(fact.cell)
+    kept = [ends[cell] for cell in cells if cell in ends]
     return kept[-1] if kept and store_of(point.stream) == home.log.store_id else None
 
 
@@ -241,7 +242,7 @@ def _files_moved_on(home: Home, row: SessionRow, whole: list[Record], position: 
         return True
     known, end = checkpoints_of(home, row), home.log.last_position()
     then, now = known.at(position), known.at(end)
-    if known.is_dropped_at(position):
+    if known.dropped_at(position):
         return True
     if then and now and not known.missed(then.until, position):
         return then.fact.packs != now.fact.packs or bool(known.missed(now.until, end))
@@ -252,7 +253,7 @@ def _checkpoint(
     home: Home, origin: Session, whole: list[Record], position: int, note: Note
 ) -> Checkpoint:
     known = checkpoints_of(home, home.session(origin.id))
-    found = known.at(position)
+    found = checkpoint_at(known, position, home.log.blobs)
     for record in reversed(whole):
         # Until the next checkpoint, the files are those of the point that a rewind returned to.
         if (
@@ -261,16 +262,16 @@ def _checkpoint(
             and found.since < record.position <= position
         ):
             position = home.log.position_of(record.fact.to) or 0
-            found = known.at(position)
+            found = checkpoint_at(known, position, home.log.blobs)
             note(f"the files are those of #{position}, to which the session had been rewound")
     if found is None:
         raise UsageError(
             f"the session has no checkpoint of its files at #{position}; leave out --into, and "
             "resume the fork with --cwd"
         )
-    if known.is_dropped_at(position):
-        note(f"the checkpoint at #{position} was dropped, so the files are those of #{found.since}")
-    elif missed := known.missed(found.until, position):
+    if found.lacks_edits:
+        note(f"the checkpoint at #{position} was dropped, so the files may lack edits of yours")
+    if missed := known.missed(found.until, position):
         note(
             f"the nearest checkpoint is of #{found.since}, and lacks any changes by the "
             f"{counted(len(missed), 'cell')} since"

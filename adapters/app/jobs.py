@@ -18,6 +18,7 @@ from ...core.log.records import Record
 from ...core.text import encodable
 from ...projections.sessions import SessionRow
 from ...projections.views import BackgroundJob
+from ..awake_clock import AWAKE
 from ..kernel.ancestry import enclosing_session
 from ..kernel.inside.jobs import age_of, jobs_of
 from ..kernel.inside.processes import is_running
@@ -47,9 +48,9 @@ def stop(home: Home, session: str, id: int | None) -> list[BackgroundJob]:
         for process in left:
             with suppress(psutil.Error):
                 end(process)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = AWAKE.now() + _PATIENCE_SECONDS
         while left := [one for one in left if one.is_running() and is_running(one.pid)]:
-            if time.monotonic() > deadline:
+            if AWAKE.now() > deadline:
                 break
             time.sleep(0.02)
     if left:

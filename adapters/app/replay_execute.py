@@ -26,7 +26,7 @@ from ...core.events.workspace import WorkspaceCheckpointed
 from ...core.log.branches import targets_of
 from ...core.log.lineage import history, inherited
 from ...core.log.records import Record
-from ...core.log.snapshot_access import awaiting_approval, why_unloadable
+from ...core.log.snapshot_access import awaiting_approval, drops_in, why_unloadable
 from ...core.ports import GREETING, CellResult, HostAnswer
 from ...core.runtime.host.host_calls import greeting, recorded
 from ...core.secrets import Secrets
@@ -40,9 +40,11 @@ from ...projections.reexecution import RecordedCalls, call_text, comparable
 from ...projections.replay import Divergence, Replay, walk
 from ...projections.sessions import SessionRow
 from ..checkpoints.packs import File
+from ..checkpoints.rebuild import checkpoint_at
 from ..checkpoints.scratch import ScratchWorkspace
 from ..kernel.ipython import IPythonKernel
 from ..sandbox.backends import SandboxRequiredError
+from ..timeouts import Timeout
 from . import bootstrap
 from .blocking import to_the_end
 from .fork import checkpoints_of
@@ -128,7 +130,7 @@ class _CellReplay:
         # Divergences, and noise.
         self.found: list[Divergence] = []
         self._began = time.time()
-        self._variables = VariableComparison(self._records, scratch)
+        self._variables = VariableComparison(self._records, scratch, drops_in(home.log))
         # The last cell that ran, the position of its result, and what excuses its variables.
         self._unchecked: tuple[CellStarted, int, str | None] | None = None
         # The files that were reported at the last run's end.
@@ -201,13 +203,13 @@ class _CellReplay:
         last = None if self._has_files else position
         while self._outside and self._outside[-1] <= position:
             last = max(last or 0, self._outside.pop())
-        if last and self._checkpoints.is_dropped_at(last) and not self._lacks_files:
-            self._lacks_files = True
-            self._home.warn(
-                f"the checkpoint at #{last} was dropped, so later cells may differ for lack of "
-                "what others had changed in the files"
-            )
-        if last and (found := self._checkpoints.at(last)):
+        if last and (found := checkpoint_at(self._checkpoints, last, self._scratch.blobs)):
+            if found.lacks_edits and not self._lacks_files:
+                self._lacks_files = True
+                self._home.warn(
+                    f"the checkpoint at #{last} was dropped, so later cells may differ for lack "
+                    "of a person's edits"
+                )
             if not self._has_files or found.until >= last:
                 self._scratch.load(found.fact.packs)
             self._has_files = True
@@ -352,7 +354,8 @@ class _CellReplay:
         while not (record := self._answers.take(self._cell, call)):
             # A call that its cell gave up on has no record, and one may be answered a cell later.
             try:
-                await asyncio.wait_for(self._next_cell.wait(), self._answer_timeout)
+                async with Timeout(self._answer_timeout):
+                    await self._next_cell.wait()
             except TimeoutError:
                 self._unanswered.append(call)
                 self._answer_timeout = 0

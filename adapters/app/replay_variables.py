@@ -1,6 +1,6 @@
 """Compares the variables that each cell left with those in its recorded snapshot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from ...core.errors import StorageError
 from ...core.events.kernel import CellStarted, KernelSnapshotted
@@ -18,10 +18,12 @@ _ABSENT = Variable("", "(no such variable)")
 class VariableComparison:
     """Each name is reported once, at the first cell after which it differs."""
 
-    def __init__(self, records: Iterable[Record], scratch: ScratchWorkspace) -> None:
-        self._recorded = {
-            r.fact.cell: r.fact for r in records if isinstance(r.fact, KernelSnapshotted)
-        }
+    def __init__(
+        self, records: Iterable[Record], scratch: ScratchWorkspace, dropped: Container[str]
+    ) -> None:
+        saved = [(r.id, r.fact) for r in records if isinstance(r.fact, KernelSnapshotted)]
+        self._recorded = {fact.cell: fact for _, fact in saved}
+        self._dropped = {fact.cell for event, fact in saved if event in dropped}
         self._scratch = scratch
         self._reported: set[str] = set()
         # The values that differed by noise. A later change to one of them is judged anew.
@@ -49,7 +51,8 @@ class VariableComparison:
         try:
             old, new = self._read(then), self._read(now)
         except (ValueError, StorageError) as error:
-            self.skipped[cell.cell] = str(error)
+            is_dropped = cell.cell in self._dropped
+            self.skipped[cell.cell] = "the snapshot was dropped" if is_dropped else str(error)
             return
         for name in sorted((old.keys() | new.keys()) - {*then.unsaved, *now.unsaved}):
             was, is_now = old.get(name, _ABSENT), new.get(name, _ABSENT)

@@ -8,11 +8,11 @@ import os
 import select
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ..awake_clock import AWAKE
 from ..config.workspace import project_of
 from ..files import make_folder
 from ..git import trusted_program
@@ -46,7 +46,7 @@ class GitFileLister:
             for name in ("objects", "refs"):
                 make_folder(self._repository / name)
             head.write_text("ref: refs/heads/main\n")
-        deadline, hidden = time.monotonic() + LIST_SECONDS, list(hidden)
+        deadline, hidden = AWAKE.now() + LIST_SECONDS, list(hidden)
         private = tuple(os.fsencode(f"{path.relative_to(workspace)}/") for path in hidden)
         found = Listing(set(), {*private, *(path[:-1] for path in private)})
         folders = [b""]
@@ -122,7 +122,9 @@ def _read_names(descriptor: int, deadline: float, most: int) -> bytes:
     pieces: list[bytes] = []
     waiting = select.poll()
     waiting.register(descriptor, select.POLLIN)
-    while waiting.poll(max(0, deadline - time.monotonic()) * 1000):
+    while (ready := waiting.poll(max(0, deadline - AWAKE.now()) * 1000)) or AWAKE.now() < deadline:
+        if not ready:
+            continue
         if not (piece := os.read(descriptor, 1 << 16)):
             return b"".join(pieces)
         pieces.append(piece)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from ..awake_clock import AWAKE
 from ..files import stamp_of
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -47,12 +48,12 @@ class FolderSearch:
         stale = {f for f, listing in self._listings.items() if _changed(f) != listing.changed}
         if self._listings and not stale:
             return
-        deadline = None if self._listings else time.monotonic() + MAX_SECONDS
+        deadline = None if self._listings else AWAKE.now() + MAX_SECONDS
         known, self._listings = self._listings, {}
         pending, used, self.depth = deque([(str(self.root), 0)]), 0, None
         while pending:
             folder, level = pending.popleft()
-            if deadline and used > _ALWAYS_SEARCHED and time.monotonic() > deadline:
+            if deadline and used > _ALWAYS_SEARCHED and AWAKE.now() > deadline:
                 # Later searches go as far, or what they added would look new.
                 self._entries = used
             listing = known.get(folder)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from ...core.errors import RefoldError
+from ..awake_clock import AWAKE
 from ..files import as_storage_error, make_folder
 from ..version import __version__
 from .protocol import Address, ClientEnvironment, Greeting, dial, folder_of, line_of, socket_of
@@ -87,14 +88,14 @@ def address(home: Path, session: str, client: ClientEnvironment | None) -> None:
 
 
 def _start(home: Path) -> Reached:
-    folder, deadline = folder_of(home), time.monotonic() + TIMEOUT_SECONDS
+    folder, deadline = folder_of(home), AWAKE.now() + TIMEOUT_SECONDS
     with as_storage_error("start the daemon in", folder):
         make_folder(folder)
         folder.chmod(0o700)
         with (folder / "starting").open("w") as turn, diagnostics_of(home).open("ab") as output:
             fcntl.flock(turn, fcntl.LOCK_EX)
             while (reached := find(home)) is None:
-                if time.monotonic() > deadline:
+                if AWAKE.now() > deadline:
                     raise _no_answer(home)
                 # It returns once the daemon listens, or finds that the last one is still ending.
                 launch = subprocess.run(

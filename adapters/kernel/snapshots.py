@@ -5,6 +5,7 @@ one, and sends it again without the variables that hold those. So it learns no s
 """
 
 import asyncio
+import io
 import json
 import socket
 import struct
@@ -22,6 +23,7 @@ from ...core.secret_forms import LONGEST_NEEDED
 from ...core.secrets import Secrets
 from ...core.text import encodable
 from ...core.values import Value, map_strings, sha256
+from ..blocking_timeouts import SocketFile
 from ..store.blobs import Blobs
 from .inside.layout import FRAME, KNOWN_CHUNK, MAX_CHUNK_BYTES, MAX_SNAPSHOT_BYTES, SUMMARY
 
@@ -107,10 +109,9 @@ class SnapshotTransfers:
         """Raises StorageError if a chunk is missing or damaged."""
 
         def send_all() -> None:
-            with connection, suppress(OSError):
-                connection.settimeout(STALL_SECONDS)
-                for chunk in chunks:
-                    connection.sendall(self._blobs.get(chunk))
+            file = SocketFile(connection, STALL_SECONDS)
+            with connection, suppress(OSError), io.BufferedWriter(file) as stream:
+                stream.writelines(map(self._blobs.get, chunks))
 
         self._known = {}
         await asyncio.to_thread(send_all)
@@ -146,10 +147,9 @@ class SnapshotTransfers:
                 # Large saves can follow each other with no gap.
                 self._blobs.let_thinning_pass()
             shield.enter_context(self._blobs.in_use())
-            offer.connection.settimeout(STALL_SECONDS)
             if (wanted := self._secrets.fingerprint()) != self._searched_for:
                 self._known, self._searched_for = {}, wanted
-            with offer.connection.makefile("rb") as stream:
+            with io.BufferedReader(SocketFile(offer.connection, STALL_SECONDS)) as stream:
                 if offer.large:
                     self._ask(offer)
                 for _ in range(_MAX_ROUNDS):

@@ -2,13 +2,13 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from ...core.errors import UsageError
 from ...core.secrets import Secrets
+from ..blocking_timeouts import run_program
 from ..config.auth import StoredKey
 from ..config.settings import ConfiguredModels, ModelOverride, ProviderConfig
 from ..secrets import variables
@@ -58,15 +58,8 @@ class Credential:
 
     def _run(self) -> str:
         try:
-            done = subprocess.run(
-                self.written[1:],
-                shell=True,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=COMMAND_TIMEOUT_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
+            done = run_program(["/bin/sh", "-c", self.written[1:]], COMMAND_TIMEOUT_SECONDS)
+        except TimeoutError:
             raise UsageError(
                 f"the command in {self.source} took over {COMMAND_TIMEOUT_SECONDS} s"
             ) from None

@@ -83,8 +83,11 @@ _MODEL = _any_of(
 # Z.ai says the first with a 429, and Kimi the second with a 401.
 _NOT_IN_PLAN = _any_of(r"does not (yet )?include access to")
 _PLAN_WINDOW = _any_of(r"up to \d{1,4}K context")
-# OpenRouter says so with a 404.
-_CONTENT = _any_of(r"no endpoints found that")
+# OpenRouter says so with a 404, and local servers with a 500.
+_CONTENT = _any_of(
+    r"no endpoints found that|image input|mmproj",
+    r"(failed to|could not|cannot|unable to) (decode|load|process|identify) (the )?image",
+)
 # Groq answers 400 when it can't parse what its model wrote.
 _BAD_GENERATION = _any_of(r'"(tool_use|output_parse)_failed"')
 

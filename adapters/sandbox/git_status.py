@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from ...core.surroundings import GitStatus
+from ..blocking_timeouts import run_program
 from ..git import trusted_program
 from .sandbox import Sandbox
 
@@ -23,16 +24,14 @@ def git_status(sandbox: Sandbox) -> GitStatus | None:
         variables = {**sandbox.environment, **_VARIABLES, "GIT_CONFIG_COUNT": str(len(off))}
         for number, key in enumerate(off):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
-        done = subprocess.run(
+        done = run_program(
             sandbox.command([program, *words]),
+            _SECONDS,
             cwd=sandbox.workspace,
             env=variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_SECONDS,
             start_new_session=True,
-            check=True,
         )
+        done.check_returncode()
         return os.fsdecode(done.stdout).split("\0")[:-1]
 
     try:

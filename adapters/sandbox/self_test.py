@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ...core.text import one_line
+from ..blocking_timeouts import run_program
 from .places import cache_root
 from .policy import Places, UnavailableError
 
@@ -47,7 +47,7 @@ def self_test(prefix_for: Callable[[Places], list[str]], places: Places, network
                 "allows a write outside": (folder / "outside").exists(),
                 "doesn't cut the network": not network and b"cut" not in shown,
             }
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except OSError as error:
         raise UnavailableError(f"doesn't run ({one_line(str(error), 100)})") from None
     if found := [fault for fault, is_there in faults.items() if is_there]:
         raise UnavailableError(f"fails its self-test (it {', and '.join(found)})")
@@ -61,14 +61,7 @@ def _scratch() -> "tempfile.TemporaryDirectory[str]":
 
 
 def _output(words: list[str]) -> bytes:
-    done = subprocess.run(
-        words,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        cwd=os.sep,
-        timeout=_SECONDS,
-        check=False,
-    )
+    done = run_program(words, _SECONDS, cwd=os.sep)
     if done.returncode:
         said = one_line(done.stderr.decode(errors="replace").strip().rpartition("\n")[2], 200)
         raise UnavailableError(f"fails ({said or f'status {done.returncode}'})")

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ..errors import KernelError, UsageError
 from ..events.tree import MessageWithdrawn
+from ..harness.state import Harness
 from ..harness.view import ShowHarness
 from ..log.records import Record
 from ..ports import HostAnswer, Instructions
@@ -209,13 +210,13 @@ class Agent:
             command = SetModel(plain, level[1:] or command.thinking)
         if isinstance(command, SetEffort):
             tree.ports.models.get(self.state.setup.model, command.thinking)
-        if slash.shows_harness_first(self.state, command):
-            self._show_harness()
         unpriced = tree.unpriced() if isinstance(command, SetAutonomy) else ()
         harness, new_id = journals.harness.catch_up(), journals.writer.world.new_id()
         apply = ApplyCommand(
             command, harness, new_id, tree.spent, unpriced, sent, () if sent else self.unread()
         )
+        if isinstance(command, Btw):
+            apply = replace(apply, show=self._showing(harness, task_is_new=False))
         has_images = isinstance(command, UserMessage) and command.images
         if has_images and not (model := self.models.choice).settings.get("images"):
             apply = replace(apply, text_only_model=model.name)
@@ -301,9 +302,11 @@ class Agent:
     def _show_harness(self) -> None:
         harness, state = self.journals.harness.catch_up(), self.state
         if harness.version != self._harness_shown or state.view.outdated:
-            window = self.models.choice.context_window
-            room = min(self._tree.policy.harness_tokens, window // 8) * _CHARACTERS_PER_TOKEN
-            task, is_new = state.conversation.last_message, self._harness_shown is None
-            spec = state.start.spec
-            self.journals.do(ShowHarness(harness, state.scopes, state.id, task, is_new, room, spec))
+            self.journals.do(self._showing(harness, task_is_new=self._harness_shown is None))
             self._harness_shown = harness.version
+
+    def _showing(self, harness: Harness, *, task_is_new: bool) -> ShowHarness:
+        state, window = self.state, self.models.choice.context_window
+        room = min(self._tree.policy.harness_tokens, window // 8) * _CHARACTERS_PER_TOKEN
+        task, spec = state.conversation.last_message, state.start.spec
+        return ShowHarness(harness, state.scopes, state.id, task, task_is_new, room, spec)

@@ -24,6 +24,7 @@ from ..session.rules.runs import (
     Ending,
     EndUnstartedRun,
     FinishRun,
+    NoteSuspension,
     Recover,
     ending_below,
     ending_for,
@@ -284,7 +285,11 @@ class Tree:
 
     def seconds_running(self, state: Session, now: str | None = None) -> float:
         world, run = self.writer.world, state.run
-        seconds = world.seconds_awake(run.started_at, now or world.now()) if run.open else 0
+        if not run.open:
+            return 0.0
+        span = (run.started_at, now or world.now())
+        # The clock knows the suspensions of this process, and the log those of one that died.
+        seconds = min(world.seconds_awake(*span), world.seconds_between(*span) - run.suspended)
         return round(max(0.0, seconds), 3)
 
     def _members(self) -> Iterable[Agent]:
@@ -304,6 +309,7 @@ class Tree:
     def _look(self) -> None:
         if self.admission.closed:
             return
+        self._note_suspension()
         self.settle_withdrawals()
         log, state = self.writer.log, self.top.state
         after, self._looked_to = self._looked_to, log.last_position()
@@ -324,6 +330,14 @@ class Tree:
                 self._wake_session(receiver_of(record.stream) or "", if_unread=True)
         if ending := out_of_time(state, self.seconds_running(state)):
             self.halt(ending)
+
+    def _note_suspension(self) -> None:
+        world, journals = self.writer.world, self.top.journals
+        if journals.state.run.open:
+            span = (journals.state.run.started_at, world.now())
+            seconds = world.seconds_between(*span) - world.seconds_awake(*span)
+            if journals.do(NoteSuspension(round(seconds, 3))):
+                journals.commit()
 
     async def _stop_child(self, child: Agent, ending: Ending) -> None:
         if self.is_busy(child) or subagents.was_stopped(child.state):

@@ -22,6 +22,7 @@ from .slips import Slips
 from .truncation import truncation_in
 
 MAX_ANSWER_ATTEMPTS = 3
+_TOO_LARGE = 413
 
 
 class CallAttempt(Value, frozen=True):
@@ -59,9 +60,12 @@ def _failure(attempt: CallAttempt, command: SettleAttempt, failure: Failure) -> 
     if call.model and (lower := adjustments.lowered(call, call.model, attempt.sent, failure)):
         noted = adjustments.noted(attempt.adjusted, command.configured, call.model, lower, failure)
         return [_after_adjusting(attempt, command, failed, lower), *noted]
-    refused = call.prompt is None and failure.kind == "rejected"
-    if refused and (step := refusals.after_refusal(attempt.refusals, attempt.sent, failure.error)):
-        return [replace(failed, retry_in=0), *step]
+    # Images take most of a request's bytes, and a compaction keeps the user's.
+    too_large = (failure.kind, failure.status, failure.window) == ("overflow", _TOO_LARGE, None)
+    if call.prompt is None and (failure.kind == "rejected" or too_large):
+        known = (attempt.refusals, attempt.sent, failure.error)
+        if step := refusals.after_refusal(*known, only_images=too_large):
+            return [replace(failed, kind="rejected", retry_in=0), *step]
     return [failed]
 
 

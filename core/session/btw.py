@@ -6,7 +6,14 @@ Invariants: a side question belongs to no run, and each ends in exactly one btw.
 from collections.abc import Iterable
 
 from ..events import Event
-from ..events.model import BtwFinished, ModelFailed, ModelReplied, PromptRendered
+from ..events.model import (
+    BtwFinished,
+    HarnessRendered,
+    HarnessUpdated,
+    ModelFailed,
+    ModelReplied,
+    PromptRendered,
+)
 from ..messages import Reply, calls_of, text_of
 from ..prompts import notice
 from ..values import Value
@@ -27,8 +34,20 @@ class DropQuestion(Value, frozen=True):
     why: str
 
 
-def prompt_for(question: str) -> PromptRendered:
-    return PromptRendered("btw", _INSTRUCTIONS, question)
+def prompt_for(question: str, news: Iterable[Event] = ()) -> PromptRendered:
+    """`news` is what the next turn would be shown of the harness.
+
+    The question carries that itself, since a turn or a cell may be under way in the conversation.
+    """
+    shown = next((e for e in news if isinstance(e, HarnessRendered | HarnessUpdated)), None)
+    segments = shown.segments if shown else ()
+    return PromptRendered(
+        "btw",
+        "\n\n".join([*(segment.text for segment in segments), _INSTRUCTIONS]),
+        question,
+        entries=tuple(one.entry for one in segments if one.entry and one.source == "entry"),
+        replaces_harness=isinstance(shown, HarnessRendered),
+    )
 
 
 def problem_with(reply: Reply) -> str | None:

@@ -59,6 +59,11 @@ class Call(Value, frozen=True):
         return self.prompt.purpose if self.prompt else "turn"
 
     @property
+    def sees_harness(self) -> bool:
+        """As the conversation has it."""
+        return not self.prompt or (self.purpose == "btw" and not self.prompt.replaces_harness)
+
+    @property
     def by_plugin(self) -> bool:
         return self.prompt is not None and self.prompt.by_plugin
 

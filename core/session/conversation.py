@@ -26,7 +26,7 @@ from ..events.model import (
     SystemRendered,
 )
 from ..log.records import Record
-from ..messages import Image, Message, Request, Text, Thinking, Tool, calls_of
+from ..messages import Image, Message, Request, Text, Thinking, Tool, calls_of, text_of
 from ..surroundings import GIT
 from ..values import Value, canonical, digest_of, sha256
 
@@ -126,6 +126,8 @@ def of_prompt(prompt: PromptRendered, correction: str = "") -> Conversation:
 
 def with_question(state: Conversation, prompt: PromptRendered, correction: str) -> Conversation:
     """For a side question. It only adds to the end, so the provider's cache serves the rest."""
+    if prompt.replaces_harness:
+        state = _with_harness(state, ())
     link, answered = state.last, set[str]()
     while link and link.message.role != "assistant":
         answered.add(link.message.call_id)
@@ -170,8 +172,7 @@ def evolve(state: Conversation, record: Record) -> Conversation:
             message = _from_user(joined(fact.segments))
             return replace(state, last=_link(state.last, event, message, is_harness_update=True))
         case HarnessRendered():
-            kept = (link for link in state.links() if not link.is_harness_update)
-            return _rewritten(replace(state, harness_block=fact.segments), kept)
+            return _with_harness(state, fact.segments)
         case SystemRendered():
             return _rewritten(replace(state, system=fact.segments, tools=fact.tools), state.links())
         case ContextCompacted():
@@ -184,19 +185,31 @@ def evolve(state: Conversation, record: Record) -> Conversation:
                 # A compaction would bring it back, word for word.
                 tasks = tuple(task for task in state.tasks if task[0] not in fact.events)
                 state = replace(state, tasks=tasks)
-            return without(state, fact.events, fact.text)
+            return without(state, fact)
     return state
 
 
-def without(state: Conversation, events: Iterable[str], text: str) -> Conversation:
-    hidden = set(events)
-    return _rewritten(state, (_hidden(k, text) if k.event in hidden else k for k in state.links()))
+def without(state: Conversation, hiding: HistoryHidden) -> Conversation:
+    whole, images = set(hiding.events), set(hiding.images_of)
+
+    def left_of(link: Link) -> Link:
+        parts = link.message.parts
+        if link.event in whole:
+            # Its calls stay, emptied, since each has a result that must follow it.
+            calls = (replace(call, arguments=_HIDDEN_CALL) for call in calls_of(parts))
+            parts = (Text(hiding.text), *calls)
+        elif link.event in images:
+            parts = (Text(text_of(parts) + hiding.image_note),)
+        else:
+            return link
+        return _link(None, link.event, replace(link.message, parts=parts, images=()))
+
+    return _rewritten(state, map(left_of, state.links()))
 
 
-def _hidden(link: Link, text: str) -> Link:
-    """Its calls stay, emptied, since each has a result that must follow it."""
-    calls = (replace(call, arguments=_HIDDEN_CALL) for call in calls_of(link.message.parts))
-    return _link(None, link.event, replace(link.message, parts=(Text(text), *calls), images=()))
+def _with_harness(state: Conversation, block: tuple[Segment, ...]) -> Conversation:
+    kept = (link for link in state.links() if not link.is_harness_update)
+    return _rewritten(replace(state, harness_block=block), kept)
 
 
 def _from_user(text: str, images: tuple[Image, ...] = ()) -> Message:

@@ -1,9 +1,12 @@
 """The search for the message that makes a provider refuse a conversation.
 
 A turn is sent again with its latest messages left out: first the last alone, then all, then by
-halves. Invariants: a message is hidden only if the request was refused with it and accepted
-without it; the latest task is never hidden.
+halves. A message's images are a suspect of their own, which follows it. Invariants: a message is
+hidden only if the request was refused with it and accepted without it; the latest task's text is
+never hidden.
 """
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -45,11 +48,19 @@ class Refusals(Value, frozen=True):
 
 def probed(state: Refusals, conversation: Conversation) -> Conversation:
     if probe := state.probe:
-        return without(conversation, probe.suspects[probe.shown :], probe.text)
+        return without(conversation, _hiding(probe, range(probe.shown, len(probe.suspects))))
     return conversation
 
 
-def after_refusal(state: Refusals, conversation: Conversation, error: str) -> list[Event]:
+def _hiding(probe: HistoryProbed, places: Sequence[int]) -> HistoryHidden:
+    images = tuple(probe.suspects[at] for at in places if at in probe.images_at)
+    whole = tuple(probe.suspects[at] for at in places if at not in probe.images_at)
+    return HistoryHidden(whole, probe.text, probe.refusal, images, probe.image_note * bool(images))
+
+
+def after_refusal(
+    state: Refusals, conversation: Conversation, error: str, *, only_images: bool = False
+) -> list[Event]:
     """Nothing, if the history is not the cause."""
     if state.probe:
         return _next(state, conversation, replace(state.probe, refused=state.probe.shown))
@@ -57,11 +68,19 @@ def after_refusal(state: Refusals, conversation: Conversation, error: str) -> li
         return []
     links = list(conversation.links())
     safe = {*state.hidden, *(event for event, _ in conversation.tasks[-1:])}
-    suspects = tuple(link.event for link in links if link.event not in safe)
+    suspects, images_at = list[str](), list[int]()
+    for link in links:
+        suspects += [] if only_images or link.event in safe else [link.event]
+        if link.message.images:
+            images_at.append(len(suspects))
+            suspects.append(link.event)
     # Every probe drops earlier thinking, so the first tries that alone.
     thinks = any(isinstance(part, Thinking) for link in links for part in link.message.parts)
-    text, refused = corrections.REFUSED_MESSAGE, len(suspects) + thinks
-    return _next(state, conversation, HistoryProbed(error, suspects, 0, text, None, refused))
+    refused = len(suspects) + (thinks and not only_images)
+    probe = HistoryProbed(error, tuple(suspects), 0, corrections.REFUSED_MESSAGE, None, refused)
+    if images_at:
+        probe = replace(probe, images_at=tuple(images_at), image_note=corrections.REFUSED_IMAGE)
+    return _next(state, conversation, probe)
 
 
 def after_reply(state: Refusals, conversation: Conversation) -> list[Event]:
@@ -76,8 +95,13 @@ def _next(state: Refusals, conversation: Conversation, probe: HistoryProbed) -> 
         return [replace(probe, shown=shown)] if refused else []
     if refused - accepted > 1:
         return [replace(probe, shown=(accepted + refused) // 2)]
-    found = probe.suspects[accepted : refused if state.searches + 1 < MAX_SEARCHES else None]
-    facts: list[Event] = [HistoryHidden(found, probe.text, probe.refusal)]
+    end = refused if state.searches + 1 < MAX_SEARCHES else None
+    places: Sequence[int] = range(len(probe.suspects))[accepted:end]
+    if accepted in probe.images_at:
+        places = [at for at in places if at in probe.images_at]
+    hiding = _hiding(probe, places)
+    facts: list[Event] = [hiding]
+    found = hiding.events
     events = [link.event for link in conversation.links()]
     if conversation.tasks and events[0] in found and conversation.tasks[-1][0] not in events:
         # The task stood only in the summary of a compaction.

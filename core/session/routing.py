@@ -66,6 +66,7 @@ from ..events.session import (
     ContextLoaded,
     RunFinished,
     RunStarted,
+    RunSuspended,
     SessionConfigured,
     SessionStarted,
     TemplateApproved,
@@ -142,6 +143,8 @@ def _route(event: Event) -> tuple[Machine, ...]:
             return (OWN, STATUS, INBOX, SUBAGENTS, BUDGET, AUTONOMY)
         case RunStarted():
             return (STATUS, CELLS, AUTONOMY, FAILOVER, SLIPS, REPEATS)
+        case RunSuspended():
+            return (STATUS,)
         case RunFinished():
             return (STATUS, CALLS, COMPACTION, AUTONOMY, REFUSALS)
         case SessionConfigured() | ContextLoaded():

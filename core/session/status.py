@@ -14,7 +14,14 @@ from ..events.model import (
     ModelReplied,
     NoticeGiven,
 )
-from ..events.session import EndReason, RunFinished, RunStarted, RunStatus, SessionStarted
+from ..events.session import (
+    EndReason,
+    RunFinished,
+    RunStarted,
+    RunStatus,
+    RunSuspended,
+    SessionStarted,
+)
 from ..log.records import Record
 from ..log.streams import store_of
 from ..messages import calls_of
@@ -32,6 +39,8 @@ class Run(Value, frozen=True):
     open: bool = False
     converse: bool = False
     started_at: str = ""
+    # The seconds since then that count against no limit, as far as they are on record.
+    suspended: float = 0.0
     error: str | None = None
     # How the last run ended, and the last one in which the agent took turns.
     status: RunStatus | None = None
@@ -69,8 +78,10 @@ def evolve(state: Run, record: Record) -> Run:
         case ContextCompacted():
             return replace(state, compacts_on_command=False)
         case RunStarted():
-            state = replace(state, error=None, status=None, reason=None)
+            state = replace(state, error=None, status=None, reason=None, suspended=0.0)
             return replace(state, open=True, converse=fact.converse, started_at=record.header.time)
+        case RunSuspended():
+            return replace(state, suspended=fact.seconds)
         case RunFinished():
             if state.converse or not state.open:
                 state = replace(state, task_status=fact.status)

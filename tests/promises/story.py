@@ -13,12 +13,14 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import refold
 from refold import ScriptedModel, ScriptedResponse
+from refold.adapters.awake_clock import AWAKE
 from refold.core.events import FACTS
 from refold.core.events.session import TemplateApproved, UnsandboxedAllowed
 from support.cli import eventually
@@ -103,6 +105,14 @@ def mishaps(store):
     run(store, "Crash.", *turns, "Crashed.", name="crashes")
     run(store, "Count.", *(cells(f"x = {n}") for n in range(5)), "Counted.", name="counter")
     store.gc()
+
+    def nap(_):
+        with AWAKE.paused():
+            time.sleep(1.5)
+        time.sleep(0.3)
+        return "Rested."
+
+    run(store, "Rest.", nap, autonomous_timeout_ms=60_000)
     run(store, "Too wide.", "Done.", cwd=os.environ["HOME"], sandbox="off")
     spent = ScriptedResponse(429, b'{"error": {"code": "insufficient_quota", "message": "quota"}}')
     with ScriptedModel([spent]) as first, ScriptedModel(["Second."]) as second:

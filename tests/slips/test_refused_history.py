@@ -28,9 +28,11 @@ def hidden(store):
 
 
 @pytest.mark.parametrize(
-    ("code", "refuses"), [("print(chr(0))", b"\\u0000"), (IMAGE, b"image/png")]
+    ("code", "refuses", "count"), [("print(chr(0))", b"\\u0000", 1), (IMAGE, b"image/png", 0)]
 )
-def test_a_refused_result_is_hidden_and_the_task_is_kept(store, script, warnings, code, refuses):
+def test_a_refused_result_is_hidden_and_the_task_is_kept(
+    store, script, warnings, code, refuses, count
+):
     sees = {"model_keys": {"input": ["text", "image"]}}
     model = script(
         picky(cells("print('fine')"), cells(code), "Done.", refuses=refuses), provider=sees
@@ -39,7 +41,7 @@ def test_a_refused_result_is_hidden_and_the_task_is_kept(store, script, warnings
     result = store.run("THE TASK")
 
     last = model.requests[-1]
-    assert (result.answer, len(model.requests), hidden(store)) == ("Done.", 4, [1])
+    assert (result.answer, len(model.requests), hidden(store)) == ("Done.", 4, [count])
     assert (told(last), results(last)[0]) == (["THE TASK"], "fine\n")
     assert "Invalid request" in warnings[0]
     assert_sound(store)

@@ -8,7 +8,7 @@ import socket
 import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
@@ -161,6 +161,24 @@ def test_a_lock_that_kept_everyone_else_out_is_never_taken_again(postgres, datab
             blobs.drop([blob])
 
     assert blobs.get(blob) == b"needed by now"
+
+
+def test_a_restart_during_thinning_stops_only_the_thinning(postgres, database, store):
+    remember(store)
+    log, thinning = store.services.log, ExitStack()
+    log.ride_out_outages(lambda _: postgres.start())
+    blob = log.blobs.put(b"needed by now")
+
+    with store.services.locks.hold("s"), ThreadPoolExecutor(1) as thread:
+        thread.submit(thinning.enter_context, log.blobs.alone_for_thinning(lambda: None)).result()
+        postgres.stop()
+        for _ in ("before the run has reconnected", "and after"):
+            with pytest.raises(refold.StorageError, match="lost the connection"):
+                thread.submit(log.blobs.drop, [blob]).result()
+            assert store.services.locks.holder("s")
+        thread.submit(thinning.close).result()
+
+        assert thread.submit(log.blobs.put, b"needed by now").result() == blob
 
 
 @pytest.mark.parametrize("ended_by", ["time", "signal"])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from refold import open_store
 from refold.adapters.app.live import control
 from refold.core.errors import RefoldError, UsageError
 from refold.core.events.model import (
@@ -11,7 +12,9 @@ from refold.core.events.model import (
     ModelRequested,
 )
 from refold.core.events.session import RunFinished, RunStarted
+from refold.core.events.tree import MessageSent
 from refold.core.messages import ModelChoice
+from refold.core.runtime.inboxes import Inboxes
 from refold.core.session import btw
 from refold.core.session.rules.runs import CancelRun, Ending, Recover
 from support.cli import eventually
@@ -118,3 +121,26 @@ def test_effort_is_one_event_that_the_next_request_follows(store, script, home):
             store.run(text, resume=session)
     with pytest.raises(UsageError, match="/clear works only in the terminal UI"):
         store.run("/clear", resume=session)
+
+
+def test_it_sees_no_entry_that_was_rolled_back_during_the_run(store, script, home):
+    def meanwhile(request):
+        with open_store(home) as other:
+            other.rollback(wrong.id)
+            other.set_entry("memory", "late", title="Late", content="A late fact.")
+            post = Inboxes(other.services.writer()).post
+            post(other.sessions()[0].id, MessageSent("/btw Well?"))
+            eventually(lambda: data(other, "btw.finished"))
+        return "Done."
+
+    store.set_entry("memory", "right", title="Right", content="A sound fact.")
+    wrong = store.set_entry("memory", "wrong", title="Wrong", content="A mistaken fact.")
+    model = script(meanwhile, "Again.", btw=["Yes."])
+
+    store.run("Go on.", resume=store.run("Go.").session)
+
+    facts = (b"A sound fact", b"A mistaken fact", b"A late fact")
+    seen = [[request.body.count(fact) for fact in facts] for request in model.requests]
+    assert seen == [[1, 1, 0], [1, 0, 1], [1, 0, 1]]
+    assert "rollback" in [notice["topic"] for notice in data(store, "notice.given")]
+    assert_sound(store)

@@ -17,6 +17,7 @@ from ....core.session.commands import Btw
 from ....core.session.rules.slash import is_btw
 from ....projections.sessions import SessionRow
 from ....projections.views import RunResult, Sent
+from ...awake_clock import AWAKE
 from ..home import Home
 from .index import live_stream_of
 
@@ -43,9 +44,9 @@ def with_answer(home: Home, sent: Sent) -> Sent:
     message = home.log.record(sent.id) if sent.id else None
     if not (message and is_btw(message)):
         return sent
-    row, deadline = home.session(sent.session), time.monotonic() + MAX_WAIT_SECONDS
+    row, deadline = home.session(sent.session), AWAKE.now() + MAX_WAIT_SECONDS
     live_stream, after, prompt = live_stream_of(home, row), message.position, None
-    while time.monotonic() < deadline:
+    while AWAKE.now() < deadline:
         will_come = live_stream.current().kept or home.locks.holder(row.root)
         for record in home.log.scan(after=after, types=tags_of(MessageTaken, BtwFinished)):
             after, fact = record.position, record.fact

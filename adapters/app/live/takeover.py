@@ -13,6 +13,7 @@ from ....core.runtime.journals import Journals
 from ....core.runtime.live_stream import LiveStream
 from ....core.session.rules.runs import Ending, EndUnstartedRun, Recover
 from ....projections.sessions import SessionRow
+from ...awake_clock import AWAKE
 from ..home import Home
 from .index import top_of
 
@@ -33,16 +34,16 @@ async def take_over(home: Home, row: SessionRow) -> None:
 
     if not live_stream.transact(release):
         return
-    deadline = time.monotonic() + RELEASE_SECONDS
-    while home.locks.holder(top.root) and time.monotonic() < deadline:
+    deadline = AWAKE.now() + RELEASE_SECONDS
+    while home.locks.holder(top.root) and AWAKE.now() < deadline:
         if is_busy(home, top):
             return
         await asyncio.sleep(PAUSE_SECONDS)
 
 
 def eventually(condition: Callable[[], object]) -> bool:
-    deadline = time.monotonic() + RELEASE_SECONDS
-    while not (met := condition()) and time.monotonic() < deadline:
+    deadline = AWAKE.now() + RELEASE_SECONDS
+    while not (met := condition()) and AWAKE.now() < deadline:
         time.sleep(PAUSE_SECONDS)
     return bool(met)
 

@@ -85,7 +85,7 @@ class Saver:
                 if self._next_request(requests) is None:
                     return
                 try:
-                    with _alarm(_STALL_SECONDS, _StalledError):
+                    with _alarm(1, _StalledError, _STALL_SECONDS):
                         data, summary = self._small()
                 except (_NotSmallError, _StalledError):
                     data, summary = b"", {"error": "the variables changed while they were saved"}
@@ -134,7 +134,7 @@ class Saver:
             sys.stdout = sys.stderr = io.StringIO()
 
             def within_limit(_: memoryview, size: int) -> None:
-                signal.setitimer(signal.ITIMER_REAL, _STALL_SECONDS)
+                restart()
                 if size > MAX_SNAPSHOT_BYTES:
                     limit = f"{MAX_SNAPSHOT_BYTES >> 30} GiB"
                     raise pickle.PicklingError(f"a snapshot holds {limit} at most")
@@ -144,7 +144,7 @@ class Saver:
             while (known := self._next_request(requests)) is not None:
                 chunker, variables = _Chunker(connection, known), self._namespace.variables()
                 try:
-                    with _alarm(_STALL_SECONDS, _StalledError):
+                    with _alarm(1, _StalledError, _STALL_SECONDS) as restart:
                         summary = self._write(variables, within_limit, chunker.add, chunker)
                     chunker.cut()
                 except BaseException as error:  # noqa: BLE001
@@ -283,16 +283,30 @@ def _has_ended(pid: int) -> bool:
 
 
 @contextmanager
-def _alarm(seconds: float, error: type[BaseException]) -> Iterator[None]:
-    """Raise `error` after that long, and leave a cell's own alarm as it was."""
+def _alarm(
+    seconds: float, error: type[BaseException], times: int = 1
+) -> Iterator[Callable[[], None]]:
+    """Raise `error` after that long, `times` over, and leave a cell's own alarm as it was.
 
-    def ring(*_: object) -> NoReturn:
-        raise error
+    However long this process is stopped, that counts once. It gives a way to start again.
+    """
+    left = times
+
+    def restart() -> None:
+        nonlocal left
+        left = times
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    def ring(*_: object) -> None:
+        nonlocal left
+        if (left := left - 1) <= 0:
+            raise error
+        signal.setitimer(signal.ITIMER_REAL, seconds)
 
     handler = signal.signal(signal.SIGALRM, ring)
     timer = signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
-        yield
+        yield restart
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)

@@ -2,6 +2,7 @@
 
 The server frees a connection's locks as it ends. Since writes take that same connection, and a
 new one is used only once it has those locks again, nothing is ever written under a lost lock.
+A lock that keeps everyone else out is not taken again, and its thread gets no connection.
 """
 
 import logging
@@ -107,6 +108,9 @@ class Database(PostgresDatastore):
         # The server's process for the last connection: its id, and when it started.
         self._backend: tuple[object, ...] | None = None
         self._held: list[Lock] = []
+        # The thread that holds each lock which keeps everyone else out, and those that were lost.
+        self._owners: dict[Lock, int] = {}
+        self._lost: set[Lock] = set()
         self._in_use = self._was_cut_off = False
 
     @contextmanager
@@ -114,8 +118,8 @@ class Database(PostgresDatastore):
         """Within this block, the connection is never replaced."""
         with self._turn:
             is_nested = self._in_use
-            if not is_nested and (self._connection is None or self._connection.closed):
-                self._connect()
+            if not is_nested:
+                self._ensure_connection()
             connection, self._in_use = self._connection, True
             assert connection is not None
             try:
@@ -159,13 +163,18 @@ class Database(PostgresDatastore):
                 return False
             if taken := self.retrying(lambda: self._take(lock)):
                 self._held.append(lock)
+                if not (lock.shared or lock.session):
+                    self._owners[lock] = threading.get_ident()
             return taken
 
     def unlock(self, lock: Lock) -> None:
         with self._turn:
             self._held.remove(lock)
+            self._owners.pop(lock, None)
             # Where the connection is gone, so is the lock.
-            if self._connection and not self._connection.closed:
+            if lock in self._lost:
+                self._lost.remove(lock)
+            elif self._connection and not self._connection.closed:
                 with suppress(StorageError), self.get_connection():
                     self._execute(f"SELECT pg_advisory_unlock{_suffix(lock)}(%s)", lock.key)
 
@@ -190,12 +199,20 @@ class Database(PostgresDatastore):
         [(taken,)] = self._execute(f"SELECT pg_try_advisory_lock{_suffix(lock)}(%s)", lock.key)
         return bool(taken)
 
+    def _ensure_connection(self) -> None:
+        """Only the thread that lost such a lock fails, so a run outlasts its own thinning."""
+        is_closed = self._connection is None or self._connection.closed
+        if is_closed:
+            self._lost = set(self._owners)
+        if any(self._owners[lock] == threading.get_ident() for lock in self._lost):
+            # What `gc` or an erasure found under its lock may no longer be true.
+            raise StorageError(f"lost the connection to {self.address}; run the command again")
+        if is_closed:
+            self._connect()
+
     def _connect(self) -> None:
         """It waits once for each loss, so that a run which has given up can end at once."""
         was_cut_off, self._was_cut_off = self._was_cut_off, False
-        if any(not (lock.shared or lock.session) for lock in self._held):
-            # What `gc` or an erasure found under its lock may no longer be true.
-            raise StorageError(f"lost the connection to {self.address}; run the command again")
         if not was_cut_off:
             self._open()
             return
@@ -213,7 +230,7 @@ class Database(PostgresDatastore):
         raise StorageError(f"lost the connection, and {failure}. {_RESUME}")
 
     def _open(self) -> None:
-        """It leaves a connection open only with every lock that is thought to be held."""
+        """It leaves a connection open only with every lock that is held, and not given up."""
         # `holder` reads this name.
         name = f"refold {os.getpid()} {this_host()}"
         fixed = {"application_name": name, "client_encoding": "utf8"}
@@ -236,7 +253,8 @@ class Database(PostgresDatastore):
         if last and all(self._execute(_END_BACKEND, *last) for _ in attempts(_BRIEF_SECONDS)):
             raise self._unreachable("the server has not yet closed the last connection")
         [self._backend] = self._execute(_BACKEND)
-        for lock in sorted(self._held, key=lambda lock: lock.shared):
+        wanted = (lock for lock in self._held if lock not in self._lost)
+        for lock in sorted(wanted, key=lambda lock: lock.shared):
             if not self._take(lock):
                 raise (
                     self.taken(lock.session)

@@ -87,9 +87,14 @@ class TreeCalls:
 
     async def _result(self, asked: _Arguments) -> HostResult:
         child = self._find("child", asked.name)
-        with self._agent.kernel.clock_stopped(), suppress(TimeoutError):
-            async with timeout(asked.timeout):
-                await self._tree.until_idle(child)
+        world, left = self._tree.writer.world, asked.timeout
+        since = world.now()
+        with self._agent.kernel.clock_stopped():
+            while self._tree.is_busy(child) and (left is None or left > 0):
+                with suppress(TimeoutError):
+                    async with timeout(left):
+                        await self._tree.until_idle(child)
+                left = asked.timeout and asked.timeout - world.seconds_awake(since, world.now())
         if self._tree.is_busy(child):
             return HostResult({"status": "timeout"})
         # The cell has the outcome now, so the model needs no notice of it.
