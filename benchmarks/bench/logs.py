@@ -7,11 +7,12 @@ import statistics
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from hashlib import sha256
 
 from fixtures import COMMAND, Fixture, Row, new_fixture
 from msgspec.structs import replace
 
-from refold.adapters.store.sqlite.log import SqliteLog
+from refold.adapters.store.sqlite.log import LOG_FILE, SqliteLog
 from refold.adapters.store.state_cache import StateCache
 from refold.adapters.world import SystemWorld
 from refold.cli import GC_THRESHOLD
@@ -20,6 +21,7 @@ from refold.core.events.model import ContextCompacted, MessageReceived, ModelRep
 from refold.core.events.session import RunFinished, RunStarted, SessionStarted, Setup
 from refold.core.events.tree import MessageSent
 from refold.core.log.journal import Writer, stateless
+from refold.core.log.streams import session_stream
 from refold.core.messages import ModelChoice, Text, ToolCall, Usage
 from refold.core.runtime.journals import Journals
 from refold.core.secrets import Secrets
@@ -100,19 +102,41 @@ def opening_seconds(fixture: Fixture, session: str, *, cached: bool = False) -> 
     return seconds
 
 
+def reading_seconds(fixture: Fixture, stream: str) -> float:
+    """The standard library reads the same rows, and checks both hashes and the chain."""
+    began, previous = time.perf_counter(), None
+    with closing(sqlite3.connect(fixture.home / LOG_FILE)) as database:
+        query = "SELECT state FROM stored_events WHERE originator_id=? ORDER BY originator_version"
+        for (stored,) in database.execute(query, (stream,)):
+            claimed, line, body = stored.split(b"\n", 2)
+            header = json.loads(line.decode())
+            assert header["previous"] == previous
+            assert header["digest"] == sha256(body).hexdigest()
+            previous = sha256(line).hexdigest()
+            assert previous == claimed.decode()
+    assert previous
+    return time.perf_counter() - began
+
+
 def sessions(runs: int, scale: int) -> Iterator[Row]:
     size, messages = 100_000 * scale, 1_000 * scale
     with new_fixture() as fixture:
         writer = new_writer(fixture)
         grow(writer, fixture, "short", messages // 2)
         grow(writer, fixture, "long", size // EVENTS_IN_A_TURN)
+        stream = session_stream(writer.log.store_id, "long")
         writer.log.close()
         # The command's setting. Beside the peers, the collector keeps its default.
         default = gc.get_threshold()
         gc.set_threshold(GC_THRESHOLD)
-        rate = size / statistics.median(opening_seconds(fixture, "long") for _ in range(runs))
+        ours, raw = [], []
+        for _ in range(runs):
+            ours.append(size / opening_seconds(fixture, "long"))
+            raw.append(size / reading_seconds(fixture, stream))
         gc.set_threshold(*default)
-        yield Row("fold", "Fold, with reading and checking hashes", rate, "/s", at_least=50_000)
+        rate, baseline = statistics.median(ours), statistics.median(raw)
+        measure = "Fold, against only reading the rows and checking their hashes"
+        yield Row("fold", measure, rate, "/s", at_least=0.6, baseline=baseline)
         cold = 1000 * statistics.median(opening_seconds(fixture, "short") for _ in range(runs))
         _, *warm = (opening_seconds(fixture, "short", cached=True) for _ in range(runs + 1))
         measure = f"Reopen a session of {messages:,} messages"
