@@ -3,7 +3,9 @@
 import os
 import random
 import sys
+import time
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib.machinery import PathFinder
 
 from .awake_clock import AWAKE
@@ -13,15 +15,22 @@ def timestamp(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+@lru_cache(maxsize=1)
+def _second(since_epoch: int) -> str:
+    """Every event is stamped, and formatting a date takes longer than hashing the event."""
+    return timestamp(datetime.fromtimestamp(since_epoch, UTC)).removesuffix("000Z")
+
+
 class SystemWorld:
     def now(self) -> str:
-        return timestamp(datetime.now(UTC))
+        second, milliseconds = divmod(time.time_ns() // 1_000_000, 1_000)
+        return f"{_second(second)}{milliseconds:03}Z"
 
     def seconds_between(self, earlier: str, later: str) -> float:
         return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
 
     def seconds_awake(self, earlier: str, later: str) -> float:
-        start, to = (datetime.fromisoformat(time).timestamp() for time in (earlier, later))
+        start, to = (datetime.fromisoformat(one).timestamp() for one in (earlier, later))
         return self.seconds_between(earlier, later) - AWAKE.paused_between(start, to)
 
     def new_id(self) -> str:

@@ -25,6 +25,8 @@ LOG_FILE = "log.db"
 _TRACES_OF_USE = (MARK_FILE, f"{LOG_FILE}-wal", "blobs", "locks")
 # Room that is set aside, so that `gc` can record what it drops on a full disk.
 _SPARE_FILE, _SPARE_BYTES = "log.spare", 1 << 18
+# What `_translated` explains. To enter it costs as much as a query, so those do only on failure.
+_FAILURES = (OSError, PersistenceError, sqlite3.Error)
 _ROW = (
     "rowid, CAST(IFNULL(originator_id, '') AS TEXT), "
     "CAST(IFNULL(originator_version, 0) AS INTEGER), CAST(IFNULL(topic, '') AS TEXT), "
@@ -121,18 +123,23 @@ class SqliteLog(EventLog):
 
     def _insert(self, events: Sequence[StoredEvent]) -> Sequence[int]:
         recorder = self._connect_to_write()
-        with self._translated():
-            try:
-                positions = recorder.insert_events(events) or ()
-            except IntegrityError:
-                raise VersionTakenError from None
+        try:
+            positions = recorder.insert_events(events)
+        except IntegrityError:
+            raise VersionTakenError from None
+        except _FAILURES:
+            with self._translated():
+                raise
         self._mark.write(positions[-1])
         return positions
 
     def _query(self, statement: str, *values: object) -> list[Any]:
         recorder = self._connect()
-        with self._translated():
+        try:
             return recorder.query(statement, *values) if recorder else []
+        except _FAILURES:
+            with self._translated():
+                raise
 
     def _joined_rows(self, stream: str, after: int, to: int) -> bytes:
         """One column takes half as long to fetch as a row's five."""

@@ -6,7 +6,6 @@ One that is missing or garbled claims nothing.
 
 import os
 import zlib
-from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
@@ -20,11 +19,13 @@ class HighWaterMark:
         self._file: FileIO | None = None
 
     def write(self, position: int) -> None:
-        # The commit stands, whether or not this works.
-        with suppress(OSError):
+        try:
             if self._file is None:
                 self._file = FileIO(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600), "w")
             os.pwrite(self._file.fileno(), _line(position), 0)
+        except OSError:
+            # The commit stands, whether or not this works.
+            return
 
     def close(self) -> None:
         if self._file:

@@ -1,5 +1,6 @@
 """eventsourcing's SQLite recorder, with the durability and the checks that the log needs."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,12 +8,36 @@ from pathlib import Path
 from typing import Any
 
 from eventsourcing.persistence import StoredEvent
-from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
+from eventsourcing.sqlite import (
+    SQLiteApplicationRecorder,
+    SQLiteConnection,
+    SQLiteConnectionPool,
+    SQLiteCursor,
+    SQLiteDatastore,
+    SQLiteTransaction,
+)
 
 from ..log import LOCK_TIMEOUT_SECONDS, missing_event, predecessors
 
 # Unlike the default mode, it never creates the file.
 READ_WRITE = "mode=rw"
+_HAS_EVENT = "SELECT 1 FROM stored_events WHERE originator_id=? AND originator_version=?"
+
+
+class _Pool(SQLiteConnectionPool):
+    def _create_connection(self) -> SQLiteConnection:
+        """The library's keeps one prepared statement, so each commit would compile its SQL."""
+        connection = sqlite3.connect(
+            self.db_name,
+            uri=True,
+            timeout=LOCK_TIMEOUT_SECONDS,
+            check_same_thread=False,
+            isolation_level=None,
+        )
+        if connection.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
+            connection.execute("PRAGMA journal_mode=WAL").close()
+        connection.executescript("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON")
+        return SQLiteConnection(connection, max_age=None)
 
 
 class _OneConnection(SQLiteDatastore):
@@ -24,10 +49,9 @@ class _OneConnection(SQLiteDatastore):
     """
 
     def __init__(self, uri: str) -> None:
-        super().__init__(uri, lock_timeout=LOCK_TIMEOUT_SECONDS, originator_id_type="text")
+        super().__init__(uri, originator_id_type="text")
+        self.pool = _Pool(db_name=uri)
         self.connection, self.turn = self.pool.get_connection(), threading.Lock()
-        self.connection.cursor().execute("PRAGMA synchronous=FULL")
-        self.connection.cursor().execute("PRAGMA fullfsync=ON")
 
     @contextmanager
     def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
@@ -41,17 +65,17 @@ class SqliteRecorder(SQLiteApplicationRecorder):
     def __init__(self, path: Path, access: str = READ_WRITE) -> None:
         super().__init__(_OneConnection(f"{path.as_uri()}?{access}"))
 
-    def _insert_events(
-        self, c: SQLiteCursor, stored_events: Sequence[StoredEvent], **kwargs: Any
-    ) -> Sequence[int] | None:
-        positions = super()._insert_events(c, stored_events, **kwargs)
-        for stream, version in predecessors(stored_events):
-            c.execute(
-                "SELECT 1 FROM stored_events WHERE originator_id=? AND originator_version=?",
-                (stream, version),
-            )
-            if c.fetchone() is None:
-                raise missing_event(stream, version)
+    def insert_events(self, stored_events: Sequence[StoredEvent], **_: Any) -> Sequence[int]:
+        store = self.datastore
+        with (
+            store.turn,
+            SQLiteTransaction(store.connection, commit=True) as cursor,
+            cursor as plain,
+        ):
+            positions = self._insert_events(cursor, stored_events) or ()
+            for needed in predecessors(stored_events):
+                if not plain.execute(_HAS_EVENT, needed).fetchall():
+                    raise missing_event(*needed)
         return positions
 
     def overwrite(self, rows: Sequence[tuple[bytes, str, int]]) -> None:
