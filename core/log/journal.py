@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 from ..errors import SessionBusyError, StaleStreamError, StorageError
@@ -14,6 +15,8 @@ from .streams import event_id
 
 S = TypeVar("S")
 T = TypeVar("T")
+# Reading many events and then folding them is faster than doing both by turns.
+_BATCH = 250
 
 
 def _causes_first(records: list[Record]) -> list[Record]:
@@ -115,20 +118,22 @@ class Journal(Generic[S]):
 
     def catch_up(self) -> S:
         """Fold what has been appended since the last read. Nothing may be staged."""
-        found = self.writer.log.read(self.stream, after=self.tip.version)
+        found = intact(self.writer.log.read(self.stream, after=self.tip.version), self.tip)
+        batches = iter(lambda: list(islice(found, _BATCH)), [])
         try:
-            self.state = self._fold(self.state, map(self._follow, intact(found, self.tip)))
+            self.state = self._fold(self.state, chain.from_iterable(map(self._follow, batches)))
         except BaseException:
             self.discard()
             raise
         self.settle()
         return self.state
 
-    def _follow(self, record: Record) -> Record:
-        self.tip = Tip(record.version, record.hash)
-        if isinstance(record.fact, Unreadable):
-            self.unknown = f"event #{record.position} {record.fact.problem}"
-        return record
+    def _follow(self, records: list[Record]) -> list[Record]:
+        self.tip = Tip(records[-1].version, records[-1].hash)
+        for record in records:
+            if type(record.fact) is Unreadable:
+                self.unknown = f"event #{record.position} {record.fact.problem}"
+        return records
 
     def stage(
         self, facts: Sequence[Event], *, cause: str | None = None, actor: Actor | None = None
@@ -138,7 +143,7 @@ class Journal(Generic[S]):
             raise StorageError(
                 f"{self.unknown}; upgrade refold to write to {self.stream} (reading still works)"
             )
-        records = []
+        records: list[Record] = []
         for fact in facts:
             record = seal(
                 self.stream,
@@ -148,7 +153,7 @@ class Journal(Generic[S]):
                 actor=actor or fact.default_actor(),
                 cause=fact.consumes() or cause or self.last_event,
             )
-            records.append(self._follow(record))
+            records += self._follow([record])
             cause = None
         self.staged += records
         self.state = self._fold(self.state, records)

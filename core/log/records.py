@@ -140,8 +140,10 @@ def seal(stream: str, tip: Tip, fact: Event, *, time: str, actor: str, cause: st
 
 def unseal(position: int, stream: str, version: int, tag: str, stored: bytes) -> Record:
     """The record in a row. Damage gives an `Unreadable` fact, so that the rest can be read."""
-    claimed, _, rest = stored.partition(b"\n")
-    line, _, body = rest.partition(b"\n")
+    try:
+        claimed, line, body = stored.split(b"\n", 2)
+    except ValueError:
+        (claimed, _, line), body = stored.partition(b"\n"), b""
     own_hash = sha256(line)
     expected_id = event_id(stream, version)
     fact: Event
@@ -214,8 +216,11 @@ def intact(
     records: Iterable[Record], tip: Tip = _NO_EVENTS, *, foreign: bool = False
 ) -> Iterator[Record]:
     """The records of one stream after `tip`, raising at the first break in the chain."""
+    version, previous = tip.version, tip.hash
     for record in records:
-        if fault := fault_in(record, tip, foreign=foreign):
+        follows = record.version == version + 1 and record.header.previous == previous
+        is_suspect = not follows or type(record.fact) is Unreadable
+        if is_suspect and (fault := fault_in(record, Tip(version, previous), foreign=foreign)):
             raise damaged_log(fault)
-        tip = Tip(record.version, record.hash)
+        version, previous = record.version, record.hash
         yield record

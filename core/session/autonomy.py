@@ -62,12 +62,15 @@ def why_pause(state: TaskState, answer: str) -> str | None:
 
 def evolve(state: TaskState, record: Record) -> TaskState:
     match fact := record.fact:
-        case ModelReplied(prompt=None) if (
-            state.gates_passed or state.awaits_task or not state.replied
-        ):
-            return replace(state, gates_passed=0, replied=True, awaits_task=False)
-        case CellStarted(code=text) | CellFinished(output=text) if state.goal_is_open:
-            return replace(state, work=digest_of([state.work, text]))
+        case ModelReplied():
+            if fact.prompt is None and (
+                state.gates_passed or state.awaits_task or not state.replied
+            ):
+                return replace(state, gates_passed=0, replied=True, awaits_task=False)
+        case CellStarted() | CellFinished():
+            if state.goal_is_open:
+                text = fact.code if isinstance(fact, CellStarted) else fact.output
+                return replace(state, work=digest_of([state.work, text]))
         case NoticeGiven(needs_reply=True) if fact.topic in CONTINUATIONS:
             idle = state.idle_rounds + 1 if state.round_was_idle else 0
             state = replace(state, work="", last_work=state.work, idle_rounds=idle)

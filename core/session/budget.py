@@ -53,13 +53,15 @@ class Ledger(Value, frozen=True):
 
 def evolve(state: Ledger, record: Record) -> Ledger:
     match fact := record.fact:
-        case ModelRequested(reserved=Reservation() as reserved):
-            spent = state.spent_of(reserved.budget)
-            return Ledger(reserved.budget, spent, {**state.open, fact.prompt: reserved})
-        case ModelReplied() | ModelFailed() if fact.prompt in state.open:
-            charge = _charge(state.open[fact.prompt], fact, len(record.body))
-            still_open = {key: held for key, held in state.open.items() if key != fact.prompt}
-            return replace(state, spent=total([state.spent, charge]), open=still_open)
+        case ModelRequested():
+            if reserved := fact.reserved:
+                spent = state.spent_of(reserved.budget)
+                return Ledger(reserved.budget, spent, {**state.open, fact.prompt: reserved})
+        case ModelReplied() | ModelFailed():
+            if fact.prompt in state.open:
+                charge = _charge(state.open[fact.prompt], fact, len(record.body))
+                still_open = {key: held for key, held in state.open.items() if key != fact.prompt}
+                return replace(state, spent=total([state.spent, charge]), open=still_open)
         case GuardTried(budget=budget) if budget:
             spent = total([state.spent_of(budget), Spend(0, fact.tokens, fact.cost or 0.0)])
             return Ledger(budget, spent, state.open)

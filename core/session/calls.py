@@ -174,15 +174,12 @@ def evolve(state: Calls, record: Record) -> Calls:
                 **state,
                 fact.prompt: replace(call, attempt=record.id, model=fact.model, wait=0.0),
             }
+        case ModelReplied() | BtwFinished():
+            return _without(state, fact.prompt)
         case ModelFailed(purpose="guard", kind="overflow") if not _by_plugin(state, fact.prompt):
             return {prompt: call for prompt, call in state.items() if call.purpose != "guard"}
-        case (
-            ModelReplied()
-            | ModelFailed(retry_in=None)
-            | ModelFailed(kind="overflow")
-            | BtwFinished()
-        ):
-            return {prompt: call for prompt, call in state.items() if prompt != fact.prompt}
+        case ModelFailed(retry_in=None) | ModelFailed(kind="overflow"):
+            return _without(state, fact.prompt)
         case ModelFailed():
             return {**state, fact.prompt: _after(state.get(fact.prompt) or Call(), fact)}
         case PromptRendered():
@@ -206,6 +203,12 @@ def evolve(state: Calls, record: Record) -> Calls:
                 p: call for p, call in state.items() if call.purpose not in ("turn", "ask", "tidy")
             }
     return state
+
+
+def _without(state: Calls, prompt: str | None) -> Calls:
+    rest = {**state}
+    rest.pop(prompt, None)
+    return rest
 
 
 def _by_plugin(state: Calls, prompt: str | None) -> bool:

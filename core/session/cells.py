@@ -178,7 +178,7 @@ def rewound(now: Cells, then: Cells) -> Cells:
 
 def evolve(state: Cells, record: Record) -> Cells:
     match fact := record.fact:
-        case ModelReplied(prompt=None):
+        case ModelReplied() if fact.prompt is None:
             return replace(
                 state,
                 unanswered=calls_of(fact.parts),

@@ -90,8 +90,9 @@ def cut(links: Sequence[Link], keep: int) -> int:
 
 def evolve(state: Compaction, record: Record) -> Compaction:
     match fact := record.fact:
-        case ModelReplied(prompt=None) | ModelSwitched() if state.overflows or state.compacted:
-            return replace(state, overflows=0, compacted=False)
+        case ModelReplied(prompt=None) | ModelSwitched() | RunFinished():
+            if state.overflows or state.compacted:
+                return replace(state, overflows=0, compacted=False)
         case CompactRequested():
             return replace(state, request=fact)
         case PromptRendered(purpose="compact"):
@@ -109,6 +110,4 @@ def evolve(state: Compaction, record: Record) -> Compaction:
             return replace(state, open_prompt=None, read_to=state.reading_to)
         case ModelFailed(purpose="compact", retry_in=None):
             return Compaction(compacted=fact.kind == "rejected")
-        case RunFinished():
-            return replace(state, overflows=0, compacted=False)
     return state

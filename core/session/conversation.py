@@ -5,7 +5,6 @@ system prompt it only grows at its end; its digest costs the same at any length.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import dropwhile
 from typing import Any
 
@@ -42,17 +41,32 @@ def tokens_in(size: int) -> int:
     return -(-size // BYTES_PER_TOKEN)
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(Value, frozen=True):
     """A message, and through `previous` all before it, so that adding one copies nothing."""
 
-    message: Message = field(compare=False)
+    message: Message
     event: str
     is_harness_update: bool
     digest: str
     # In bytes, of this message and all before it.
     size: int
-    previous: "Link | None" = field(compare=False, repr=False)
+    previous: "Link | None"
+
+    # These don't follow `previous`, which is too deep to recurse. The digest covers the messages.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Link) and self._key() == other._key()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        return f"Link({self.message!r}, {self.event!r})"
+
+    def _key(self) -> tuple[str, bool, str, int]:
+        return self.event, self.is_harness_update, self.digest, self.size
 
 
 class Conversation(Value, frozen=True):
@@ -141,19 +155,23 @@ def with_question(state: Conversation, prompt: PromptRendered, correction: str) 
 def evolve(state: Conversation, record: Record) -> Conversation:
     event = record.id
     match fact := record.fact:
-        case ModelReplied(prompt=None):
+        case ModelReplied() if fact.prompt is None:
             message = Message("assistant", fact.parts, author=fact.author)
             state = replace(state, schema=None) if state.schema else state
             if read := fact.usage.read:
                 state = replace(state, measured=(read, state.size), measured_by=fact.author)
             return _added(state, event, message, awaiting=bool(calls_of(fact.parts)))
+        case CellFinished():
+            failed = fact.status != "ok"
+            message = Message(
+                "tool", (Text(fact.output),), fact.call_id, failed, images=fact.images
+            )
+            return _added(state, event, message, awaiting=True)
+        case CallRefused():
+            message = Message("tool", (Text(fact.output),), fact.call_id, is_error=True)
+            return _added(state, event, message, awaiting=True)
         case ModelFailed() if fact.kept_text:
             message = Message("assistant", (Text(fact.kept_text),), author=fact.author)
-            return _added(state, event, message, awaiting=True)
-        case CellFinished() | CallRefused():
-            failed = isinstance(fact, CallRefused) or fact.status != "ok"
-            images = fact.images if isinstance(fact, CellFinished) else ()
-            message = Message("tool", (Text(fact.output),), fact.call_id, failed, images=images)
             return _added(state, event, message, awaiting=True)
         case MessageReceived():
             if fact.relation in ("user", "parent"):

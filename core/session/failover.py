@@ -31,8 +31,9 @@ def next_model(state: Failover, setup: Setup) -> str | None:
 
 def evolve(state: Failover, record: Record) -> Failover:
     match fact := record.fact:
-        case ModelReplied() | RunStarted() if state.given_up:
-            return replace(state, given_up=frozenset())
+        case ModelReplied() | RunStarted():
+            if state.given_up:
+                return replace(state, given_up=frozenset())
         case ModelSwitched():
             left = {state.switch.model if state.switch else None} if fact.failed else set()
             switch = None if fact.return_in is None else fact

@@ -38,14 +38,14 @@ class GuardState(Value, frozen=True):
 
 def evolve(state: GuardState, record: Record) -> GuardState:
     match fact := record.fact:
+        case ModelReplied() | ModelFailed() if not state.open_prompts:
+            # A turn, or a plug-in's own call.
+            return state
         case GuardRequested():
             return replace(state, queue=(*state.queue, fact.refinement))
         case PluginAnswered(role="guard"):
             verdict = fact.verdict or Check("guard", False, fact.error or "")
             return replace(state, last_reply=record.id, verdict=verdict)
-        case ModelReplied() | ModelFailed() if not state.open_prompts:
-            # A plug-in's own call.
-            return state
         case PromptRendered(purpose="guard", by_plugin=False):
             return replace(state, open_prompts=(*state.open_prompts, record.id))
         case GuardStarted():

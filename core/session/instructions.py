@@ -42,7 +42,7 @@ def evolve(state: InstructionState, record: Record) -> InstructionState:
     match fact := record.fact:
         case CellStarted():
             return InstructionState(state.given, (*state.cells, fact.code))
-        case ModelReplied(prompt=None):
+        case ModelReplied() if fact.prompt is None:
             return InstructionState(state.given)
         case NoticeGiven() if fact.files:
             given = {path: (record.id, text) for path, text in fact.files.items()}

@@ -53,7 +53,7 @@ class RefineState(Value, frozen=True):
 
 def evolve(state: RefineState, record: Record) -> RefineState:
     match fact := record.fact:
-        case ModelReplied(prompt=None):
+        case ModelReplied() if fact.prompt is None:
             return replace(state, turns=state.turns + 1)
         case RefineRequested():
             return replace(state, queue=(*state.queue, fact), turns=0)

@@ -87,13 +87,14 @@ def _next(state: Refusals, conversation: Conversation, probe: HistoryProbed) -> 
 
 def evolve(state: Refusals, record: Record) -> Refusals:
     match fact := record.fact:
+        case ModelReplied():
+            if fact.prompt is None and (state.probe or state.searches):
+                return replace(state, probe=None, searches=0)
         case HistoryProbed():
             return replace(state, probe=fact)
         case HistoryHidden(refusal=str()):
             hidden = state.hidden | set(fact.events)
             return Refusals(None, hidden, state.searches + 1, state.searches_in_run + 1)
-        case ModelReplied(prompt=None) if state.probe or state.searches:
-            return replace(state, probe=None, searches=0)
         case RunFinished():
             return Refusals(hidden=state.hidden)
         case ContextCompacted() | ModelSwitched():

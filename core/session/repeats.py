@@ -50,11 +50,12 @@ def why_stop(state: Repeats) -> str | None:
 
 def evolve(state: Repeats, record: Record) -> Repeats:
     match fact := record.fact:
-        case CellFinished(fingerprint=str(key)):
-            return _after(state, key, failed=fact.status != "ok")
+        case CellFinished():
+            key = fact.fingerprint
+            return Repeats() if key is None else _after(state, key, failed=fact.status != "ok")
         case NoticeGiven() if fact.topic == TOPIC:
             return replace(state, told=True)
-        case CellFinished() | MessageReceived(relation="user" | "parent") | RunStarted():
+        case MessageReceived(relation="user" | "parent") | RunStarted():
             return Repeats()
     return state
 

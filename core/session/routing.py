@@ -1,10 +1,11 @@
 """Which of a session's machines each type of event goes to.
 
+A fold spends most of its time on the cases that it tries, so a machine puts those of a turn first.
 mypy refuses a type of event that is missing here, and a test a machine's case that is never routed.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, assert_never
+from typing import Any, assert_never
 
 from ..events import Event, exchange, experiments, live, store, workspace
 from ..events.autonomy import AutonomySet, GateFinished, GateStarted, GoalChanged
@@ -74,6 +75,7 @@ from ..events.session import (
 from ..events.tree import AgentDeleted, AgentSpawned, MessageSent, MessageTaken, MessageWithdrawn
 from ..harness import view
 from ..log.records import Record
+from ..values import Value
 from . import (
     adjustments,
     autonomy,
@@ -96,7 +98,7 @@ from . import (
 )
 
 
-class Machine(NamedTuple):
+class Machine(Value, frozen=True):
     # The field of `Session` that it keeps.
     field: str
     # None for the session's own fields, which `state.py` folds.
@@ -131,9 +133,10 @@ _routes: dict[type[Event], tuple[Machine, ...]] = {}
 
 
 def machines_for(event: Event) -> tuple[Machine, ...]:
-    if (machines := _routes.get(type(event))) is None:
-        machines = _routes[type(event)] = _route(event)
-    return machines
+    try:
+        return _routes[type(event)]
+    except KeyError:
+        return _routes.setdefault(type(event), _route(event))
 
 
 def _route(event: Event) -> tuple[Machine, ...]:

@@ -158,15 +158,17 @@ def why_stop(state: Slips) -> str | None:
 
 def evolve(state: Slips, record: Record) -> Slips:
     match fact := record.fact:
-        case ModelReplied(prompt=None, slip=slip) if slip:
-            doubted = (*state.doubted, text_of(fact.parts)) if slip == "code" else state.doubted
-            state = replace(state, doubted=doubted[-MAX_DOUBTS:])
-            return replace(state, last=slip, in_a_row=state.in_a_row + 1)
-        case ModelReplied(prompt=None) if state.in_a_row:
-            needs_schema = state.needs_schema or fact.answer is not None
-            return replace(state, last=None, in_a_row=0, needs_schema=needs_schema)
-        case CellFinished() if state.worked != (fact.status == "ok"):
-            return replace(state, worked=not state.worked)
+        case ModelReplied() if fact.prompt is None:
+            if slip := fact.slip:
+                doubted = (*state.doubted, text_of(fact.parts)) if slip == "code" else state.doubted
+                state = replace(state, doubted=doubted[-MAX_DOUBTS:])
+                return replace(state, last=slip, in_a_row=state.in_a_row + 1)
+            if state.in_a_row:
+                needs_schema = state.needs_schema or fact.answer is not None
+                return replace(state, last=None, in_a_row=0, needs_schema=needs_schema)
+        case CellFinished():
+            if state.worked != (fact.status == "ok"):
+                return replace(state, worked=not state.worked)
         case MessageReceived(relation="user" | "parent"):
             return Slips()
         case RunStarted():

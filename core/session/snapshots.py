@@ -73,8 +73,6 @@ def evolve(state: Snapshots, record: Record) -> Snapshots:
     match fact := record.fact:
         case CellStarted():
             return replace(state, has_state=True, prompted=False)
-        case MessageReceived(relation="user"):
-            return replace(state, prompted=True)
         case CellFinished() if fact.status not in ("died", "unknown"):
             return replace(
                 state, finished=(*state.finished[-_MAX_UNSAVED:], (fact.cell, fact.bound))
@@ -82,8 +80,10 @@ def evolve(state: Snapshots, record: Record) -> Snapshots:
         case KernelSnapshotted():
             saved = (Saved(record.id, fact), *state.saved)[:KEPT]
             oldest = saved[-1].fact.cell if len(saved) == KEPT else 0
-            finished = tuple(cell for cell in state.finished if cell[0] > oldest)
+            finished = tuple([cell for cell in state.finished if cell[0] > oldest])
             return replace(state, saved=saved, finished=finished)
+        case MessageReceived(relation="user"):
+            return replace(state, prompted=True)
         case KernelStopped() if state.has_state:
             return replace(state, to_restore=True)
         case SnapshotRefused():

@@ -130,7 +130,8 @@ def evolve(state: Session, record: Record) -> Session:
 def fold(state: Session, records: Iterable[Record]) -> Session:
     fields = asdict(state)
     for record in records:
-        for field, step in machines_for(record.fact):
+        for machine in machines_for(record.fact):
+            field, step = machine.field, machine.evolve
             if step is not None:
                 fields[field] = step(fields[field], record)
             elif _concerns_session(record.fact):

@@ -53,8 +53,9 @@ class Run(Value, frozen=True):
 
 def evolve(state: Run, record: Record) -> Run:
     match fact := record.fact:
-        case ModelReplied(prompt=None, slip=None) if not calls_of(fact.parts):
-            return replace(state, error=_BAD_ENDINGS.get(fact.stop))
+        case ModelReplied():
+            if fact.prompt is None and fact.slip is None and not calls_of(fact.parts):
+                return replace(state, error=_BAD_ENDINGS.get(fact.stop))
         case ModelFailed(purpose="compact", kind="rejected") if not state.compacts_on_command:
             # The next turn finds the message that is refused.
             return state

@@ -29,8 +29,9 @@ class Subagents(Value, frozen=True):
 
 def evolve(state: Subagents, record: Record) -> Subagents:
     match fact := record.fact:
-        case ModelReplied(prompt=None) if state.reported and calls_of(fact.parts):
-            return replace(state, reported=False)
+        case ModelReplied():
+            if state.reported and fact.prompt is None and calls_of(fact.parts):
+                return replace(state, reported=False)
         case MessageReceived(relation="user" | "parent") if state.reported:
             return replace(state, reported=False)
         case HostCalled(error=None) if fact.method == SEND:
