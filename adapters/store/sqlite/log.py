@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from eventsourcing.persistence import IntegrityError, PersistenceError, StoredEvent
+from eventsourcing.persistence import PersistenceError, StoredEvent
 
 from ....core.errors import StorageError
 from ....core.log.ports import World
@@ -125,7 +125,7 @@ class SqliteLog(EventLog):
         recorder = self._connect_to_write()
         try:
             positions = recorder.insert_events(events)
-        except IntegrityError:
+        except sqlite3.IntegrityError:
             raise VersionTakenError from None
         except _FAILURES:
             with self._translated():

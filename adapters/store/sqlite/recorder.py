@@ -14,7 +14,6 @@ from eventsourcing.sqlite import (
     SQLiteConnectionPool,
     SQLiteCursor,
     SQLiteDatastore,
-    SQLiteTransaction,
 )
 
 from ..log import LOCK_TIMEOUT_SECONDS, missing_event, predecessors
@@ -66,16 +65,19 @@ class SqliteRecorder(SQLiteApplicationRecorder):
         super().__init__(_OneConnection(f"{path.as_uri()}?{access}"))
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **_: Any) -> Sequence[int]:
-        store = self.datastore
-        with (
-            store.turn,
-            SQLiteTransaction(store.connection, commit=True) as cursor,
-            cursor as plain,
-        ):
-            positions = self._insert_events(cursor, stored_events) or ()
-            for needed in predecessors(stored_events):
-                if not plain.execute(_HAS_EVENT, needed).fetchall():
-                    raise missing_event(*needed)
+        """Not in the library's transaction, which compiles its COMMIT anew each time."""
+        connection = self.datastore.connection
+        with self.datastore.turn, (cursor := connection.cursor()) as plain:
+            try:
+                plain.execute("BEGIN")
+                positions = self._insert_events(cursor, stored_events) or ()
+                for needed in predecessors(stored_events):
+                    if not plain.execute(_HAS_EVENT, needed).fetchall():
+                        raise missing_event(*needed)
+                plain.execute("COMMIT")
+            except BaseException:
+                connection.rollback()
+                raise
         return positions
 
     def overwrite(self, rows: Sequence[tuple[bytes, str, int]]) -> None:
