@@ -67,7 +67,7 @@ def text_of(parts: tuple[Part, ...]) -> str:
 
 
 def calls_of(parts: tuple[Part, ...]) -> tuple[ToolCall, ...]:
-    return tuple(part for part in parts if isinstance(part, ToolCall))
+    return tuple([part for part in parts if isinstance(part, ToolCall)])
 
 
 class Tool(SparseValue, frozen=True):

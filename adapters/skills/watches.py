@@ -27,6 +27,8 @@ from ..store.session_index import SessionIndex
 _REVISION = "1"
 # Reading fewer events again costs less than writing the cache.
 _WORTH_SAVING = 20
+# The same for events of other types, which a scan must pass over.
+_WORTH_SKIPPING = 2_000
 _CODE = tags_of(CellStarted, CellFinished, GateStarted, GateFinished)
 _RUNNING = "It was made while code of that session was alive."
 _DIED = "It was found after that session's process had died with its code alive."
@@ -107,7 +109,7 @@ class Watches:
         records = list(takewhile(lambda record: record.position <= last.position, found))
         own = (record for record in records if store_of(record.stream) == log.store_id)
         self._index = _Index(last.position, last.hash, _fold(start.watches, own))
-        if len(records) >= _WORTH_SAVING:
+        if len(records) >= _WORTH_SAVING or last.position - start.position >= _WORTH_SKIPPING:
             self._file.save(self._index)
         return self._index.watches.values()
 
