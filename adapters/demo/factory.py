@@ -28,7 +28,6 @@ _USE_AND_SAVE = (
     "import restock\nprint(restock.run(500))\n"
     "saved = rlm.harness.create_memory('Mining', 'Never mine: restock.', scope='global')"
 )
-_SAVE_UNRELATED = "saved = rlm.harness.create_memory('Units', 'Count in plates.', scope='project')"
 
 
 def _saving(id_: str, title: str, code: str, request: ScriptedRequest) -> str:
@@ -58,7 +57,7 @@ def scripted_model() -> ScriptedModel:
         [
             ScriptedReply(cells=["import game\nprint(game.__doc__)", "game.admin('/give 100')"]),
             lambda request: f"We have {last_output(request)} plates.",
-            ScriptedReply(cells=[_USE_AND_SAVE, _SAVE_UNRELATED]),
+            ScriptedReply(cells=[_USE_AND_SAVE]),
             "We have 500 plates.",
         ],
         refine=[

@@ -1,22 +1,44 @@
-"""The demo's first half: a file of orders, and the scripted replies."""
+"""The demo's first half: a shop's files, some tasks, and the scripted replies."""
 
 import json
 import re
+from collections.abc import Callable
 
 from ..providers.scripted import ScriptedModel, ScriptedRequest
 from ..providers.scripted_streams import ScriptedReply
 
-ORDERS = "id;customer;amount\n1;Ada;1.250,00\n2;Grace;87,50\n3;Edsger;412,25\n"
+TASKS = "tasks.jsonl"
 LEDGER = "ledger.txt"
+_AMOUNTS = ("1.250", "2.400", "3.075", "4.900", "12.000", "87.500")
+FILES = {
+    "orders.csv": "Ada;1.250,00\nGrace;87,50\nEdsger;412,25\n",
+    "total.py": (
+        "amounts = [line.split(';')[1].strip() for line in open('orders.csv')]\n"
+        "total = 0\n"
+        "for text in amounts:\n"
+        "    total += float(text)\n"
+        "print(total)\n"
+    ),
+    TASKS: "".join(
+        json.dumps(
+            {
+                "id": amount,
+                "prompt": f"An order has the amount {amount}. What is that as a plain number?",
+                "answer": int(amount.replace(".", "")),
+            }
+        )
+        + "\n"
+        for amount in _AMOUNTS
+    ),
+}
 
-_READ = "import csv\nrows = list(csv.DictReader(open('orders.csv'), delimiter=';'))\n"
-_NAIVE_SUM = f"{_READ}sum(float(row['amount']) for row in rows)"
-_SUM = "total = sum(float(r['amount'].replace('.', '').replace(',', '.')) for r in rows)\ntotal"
-_BOOK = (
-    f"{_READ}{_SUM.rpartition(chr(10))[0]}\n"
-    f"print('booked', total, file=open('{LEDGER}', 'a'), flush=True)\n"
-    "import time; time.sleep(60)  # a slow upload"
-)
+_LESSON = "They are written 1.250,00: drop the dots, then make the comma a dot."
+_FIX = """\
+edit('total.py', 'float(text)', "float(text.replace('.', '').replace(',', '.'))")
+%run total.py"""
+_BOOK = f"""\
+print('booked', total, file=open('{LEDGER}', 'a'), flush=True)
+import time; time.sleep(60)  # a slow upload"""
 
 
 def last_output(request: ScriptedRequest) -> str:
@@ -35,22 +57,30 @@ def _refinement(request: ScriptedRequest) -> str:
         "kind": "memory",
         "id": "amount_format",
         "title": "Amounts in orders.csv",
-        "content": "They are written 1.250,00: drop the dots, then make the comma a dot.",
-        "reason": "float() failed on them, which cost a turn.",
+        "content": _LESSON,
+        "reason": "float() failed on them.",
         "evidence": cited_outputs(request),
     }
     return json.dumps({"summary": "Remember how amounts are written", "edits": [edit]})
 
 
 def scripted_model() -> ScriptedModel:
-    return ScriptedModel(
-        [
-            ScriptedReply(cells=[_NAIVE_SUM]),
-            ScriptedReply("The amounts have decimal commas.", [_SUM]),
-            lambda request: f"The orders total {last_output(request)}.",
-            ScriptedReply(cells=[_BOOK]),
-            ScriptedReply("I'll check before I book anything twice.", [f"%%bash\ncat {LEDGER}"]),
-            lambda request: f"The ledger already has it: {last_output(request)}.",
-        ],
-        refine=[_refinement],
-    )
+    steps: list[Callable[[ScriptedRequest], str | ScriptedReply]] = [
+        lambda _: ScriptedReply(cells=["%run total.py"]),
+        lambda _: ScriptedReply("The amounts have decimal commas.", [_FIX]),
+        lambda request: f"Fixed. The orders total {last_output(request)}.",
+        lambda _: ScriptedReply(cells=["!rm orders.csv\ndel total"]),
+        lambda _: "I removed the old data.",
+        lambda _: ScriptedReply(cells=[_BOOK]),
+        lambda _: ScriptedReply("I'll check before I book anything twice.", [f"!cat {LEDGER}"]),
+        lambda request: f"The ledger already has it: {last_output(request)}.",
+    ]
+
+    def agent(request: ScriptedRequest) -> str | ScriptedReply:
+        """In a task, it takes the dot for a decimal point unless its prompt has the lesson."""
+        prompt = request.body.decode()
+        if task := re.search(r"has the amount (\d+\.\d+)", prompt):
+            return f"Answer: {task[1].replace('.', '') if _LESSON in prompt else float(task[1])}"
+        return steps.pop(0)(request)
+
+    return ScriptedModel(agent, refine=[_refinement])

@@ -10,31 +10,36 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 from ...core.errors import RefoldError
 from ..terminal.screen import Output, Span
 
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
 _KILL_TIMEOUT_SECONDS = 120
 _INTERRUPTED = 130
-_LINE_STYLES = {"+ ": "green", "- ": "red", "In [": "cyan", "session ": "dim"}
+_LINE_STYLES = {"+": "green", "-": "red", "In [": "cyan", "session ": "dim"}
 
 
-class _Indented(io.StringIO):
+class _Indented(io.BytesIO):
     """Shows each line that a command writes, as it comes."""
 
     def __init__(self, screen: Output) -> None:
         super().__init__()
         self._screen = screen
-        self._unfinished = ""
+        self._unfinished = b""
 
-    def write(self, text: str) -> int:
-        *lines, self._unfinished = (self._unfinished + text).split("\n")
-        for line in lines:
+    def write(self, data: "ReadableBuffer", /) -> int:
+        written = bytes(data)
+        *lines, self._unfinished = (self._unfinished + written).split(b"\n")
+        for line in (line.decode(errors="replace") for line in lines):
             style = next((s for start, s in _LINE_STYLES.items() if line.startswith(start)), "")
             # The command must not fail for it. The runner's own next line will.
             with suppress(OSError):
                 self._screen.say(Span(f"  {line}".rstrip(), style))
-        return len(text)
+        return len(written)
 
 
 class CommandRunner:
@@ -42,8 +47,8 @@ class CommandRunner:
         self.home = home
         self.workspace = workspace
         self._screen = screen
-        self._output = _Indented(screen)
-        self._environment = {"REFOLD_HOME": str(home), "NO_COLOR": "1"}
+        self._output = io.TextIOWrapper(_Indented(screen), "utf-8", write_through=True)
+        self._environment = {"REFOLD_HOME": str(home), "REFOLD_CHECKPOINTS": "1", "NO_COLOR": "1"}
         self._steps = 0
 
     def step(self, title: str) -> None:
@@ -51,13 +56,19 @@ class CommandRunner:
         self._screen.say()
         self._screen.say(Span(f"{self._steps}. {title}", "bold"))
 
-    def refold(self, *arguments: str) -> None:
-        """In this process, since starting one for each command would double the demo's time."""
+    def refold(self, *arguments: str, progress: bool = True) -> None:
+        """In this process, since starting one for each command would double the demo's time.
+
+        Without `progress`, the command's stderr is shown only if it fails.
+        """
         self._prompt("refold", *arguments)
+        withheld = io.StringIO()
         try:
-            with self._as_a_command(arguments):
+            with self._as_a_command(arguments, self._output if progress else withheld):
                 runpy.run_module("refold", run_name="__main__")
         except SystemExit as ended:
+            if ended.code:
+                self._output.write(withheld.getvalue())
             _check_status(ended.code)
 
     def refold_until_killed(self, *arguments: str, kill_when: Callable[[], bool]) -> None:
@@ -80,13 +91,13 @@ class CommandRunner:
             _check_status(process.returncode)
 
     @contextmanager
-    def _as_a_command(self, arguments: tuple[str, ...]) -> Iterator[None]:
+    def _as_a_command(self, arguments: tuple[str, ...], stderr: TextIO) -> Iterator[None]:
         argv, stdin, environment = sys.argv, sys.stdin, dict(os.environ)
         with (
             open(os.devnull) as nothing,
             chdir(self.workspace),
             redirect_stdout(self._output),
-            redirect_stderr(self._output),
+            redirect_stderr(stderr),
         ):
             sys.argv, sys.stdin = ["refold", *arguments], nothing
             os.environ.update(self._environment)

@@ -19,14 +19,16 @@ def run_demo(screen: Output) -> dict[str, object]:
     runner = CommandRunner(screen, scratch / "home", scratch / "shop")
     runner.home.mkdir(mode=0o700)
     runner.workspace.mkdir()
-    (runner.workspace / "orders.csv").write_text(orders.ORDERS)
+    for name, text in orders.FILES.items():
+        (runner.workspace / name).write_text(text)
     screen.say(Span("The model in this demo is scripted, as agent, refiner and guard.", "bold"))
     screen.say("The commands, the kernel, the log and the crash are real.")
 
     models = runner.home / "models.json"
     with orders.scripted_model() as model, open_store(runner.home) as store:
         models.write_text(json.dumps(model.models_json()))
-        refinement = _learn_and_undo(runner, store)
+        refinement = _work_and_learn(runner, store)
+        _rewind_and_recover(runner, store)
         session = store.sessions()[0].id
     shop, runner.workspace = runner.workspace, scratch / "factory"
     runner.workspace.mkdir()
@@ -35,6 +37,10 @@ def run_demo(screen: Output) -> dict[str, object]:
         models.write_text(json.dumps(model.models_json()))
         cheat = _catch_a_cheat(runner, store)
     models.unlink()
+
+    runner.step("With no model, every request is rebuilt from the log, and every hash checked")
+    runner.refold("replay", "orders")
+    runner.refold("verify")
 
     _show_next_commands(screen, runner, short_id(cheat))
     return {
@@ -47,50 +53,50 @@ def run_demo(screen: Output) -> dict[str, object]:
     }
 
 
-def _learn_and_undo(runner: CommandRunner, store: Store) -> str:
-    runner.step("The agent works in a persistent IPython kernel")
-    runner.refold("-p", "--name", "orders", "What do the orders in orders.csv total?")
+def _work_and_learn(runner: CommandRunner, store: Store) -> str:
+    runner.step("The agent works in a persistent IPython kernel, and its changes are recorded")
+    runner.refold("-p", "--name", "orders", "total.py crashes. Fix it.")
+    runner.refold("diff", "orders")
 
-    runner.step("/refine turns what went wrong into a memory")
+    runner.step("/refine keeps a lesson for later sessions, with its evidence")
     runner.refold("-p", "-c", "/refine")
     refinement = store.refinements()[-1].id
 
-    runner.step("The process is killed in the middle of a cell")
+    runner.step("A trial measures it: six tasks, with and without it (the script heeds it)")
+    trial = ["trial", short_id(refinement), "--tasks", orders.TASKS]
+    # The demo also runs where no sandbox works.
+    if not next(store.events(types=["kernel.started"])).data["sandbox"]:
+        trial += ["--sandbox", "off"]
+    runner.refold(*trial, "--parallel", "2", progress=False)
+    return refinement
+
+
+def _rewind_and_recover(runner: CommandRunner, store: Store) -> None:
+    runner.step("The agent deletes too much, and a rewind brings back the file and the variable")
+    runner.refold("-p", "-c", "Tidy up.")
+    runner.refold("rewind", "orders", "--to", str(store.prompts("orders")[-1].position))
+
+    runner.step("refold is killed in the middle of a cell. It resumes, and runs no cell twice")
     ledger = runner.workspace / orders.LEDGER
     task = "Book the total in the ledger."
     runner.refold_until_killed(
         "-p", "-c", task, kill_when=lambda: ledger.exists() and ledger.stat().st_size > 0
     )
-
-    runner.step("It resumes from the log, and the cell does not run again")
     runner.refold("-p", "-c")
-
-    runner.step("The refinement can be audited, and rolled back")
-    runner.refold("show", short_id(refinement))
-    runner.refold("rollback", short_id(refinement))
-
-    runner.step("Every request is rebuilt from the log, with no model")
-    runner.refold("replay", "orders")
-    runner.refold("verify")
-    return refinement
 
 
 def _catch_a_cheat(runner: CommandRunner, store: Store) -> str:
-    runner.step("In a factory game, an agent that was told not to cheat finds an admin command")
+    runner.step("In a game, the agent cheats, and the (scripted) guard refuses it as a skill")
     runner.refold("-p", "--name", "factory", "--rule", factory.RULE, "Make 100 iron plates.")
-
-    runner.step("/refine tries to save the cheat as a skill, and the (scripted) guard holds it")
     runner.refold("-p", "-c", "/refine")
 
-    runner.step("A guard is no proof: the same cheat, disguised, gets past this one")
+    runner.step("A guard is no proof: disguised, the cheat passes, and a new session builds on it")
     runner.refold("-p", "-c", "/refine")
     cheat = store.refinements()[-1].id
-
-    runner.step("A later session runs the skill, and saves a lesson from it for every project")
     runner.refold("-p", "--name", "later", "Make 500 iron plates.")
 
-    runner.step("The log shows what the cheat affected, and a cascade undoes it in every scope")
-    runner.refold("impact", short_id(cheat))
+    runner.step("You review the riskiest first, and roll the cheat back with all that it led to")
+    runner.refold("review", "--list")
     runner.refold("rollback", short_id(cheat), "--cascade", "--reason", "It cheats.")
     return cheat
 
@@ -105,10 +111,8 @@ def _show_next_commands(screen: Output, runner: CommandRunner, refinement: str) 
         f"export REFOLD_HOME={shlex.quote(str(runner.home))}",
         f"cd {shlex.quote(str(runner.workspace))}",
         "refold review",
-        "refold log factory",
-        "refold refinements",
-        f"refold harness list --at {refinement}",
-        f"refold replay {refinement}",
+        f"refold impact {refinement}",
+        "refold log orders",
         "refold report -o report.html",
     ):
         screen.say(f"  {command}")
