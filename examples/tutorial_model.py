@@ -15,10 +15,12 @@ import refold
 
 READ = "rows = [line.strip().split(';') for line in open('orders.csv')][1:]"
 PARSE = "amounts = [float(row[1].replace('.', '').replace(',', '.')) for row in rows]"
+REMOVE = "print(edit('orders.csv', 'Grace;87,50\\n', ''))"
 BOOK = "print(total, file=open('ledger.txt', 'a'), flush=True)\nimport time; time.sleep(60)"
 # For a word of the prompt: the cells to run, one a turn, and the answer around the last output.
 TASKS = {
     "ledger": ([BOOK, "!cat ledger.txt"], "The ledger already has {}."),
+    "Remove": ([REMOVE], "Removed. {}"),
     "largest": ([f"{READ}\n{PARSE}\nmax(amounts)"], "The largest is {}."),
     "Total": (
         [f"{READ}\nsum(float(row[1]) for row in rows)", f"{PARSE}\ntotal = sum(amounts)\ntotal"],

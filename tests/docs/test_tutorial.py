@@ -14,7 +14,7 @@ from docs.manual import ROOT, blocks, page
 
 # What differs from run to run: a refinement's id, a session's id, and an event's position.
 VARYING = re.compile(r"r-[0-9a-f]{8}|\b[0-9a-f]{8}\b|(?<=#)\d+")
-TYPED = re.compile(r"r-[0-9a-f]{8}|(?:(?<=show )|(?<=--at ))\d+")
+TYPED = re.compile(r"r-[0-9a-f]{8}|(?:(?<=show )|(?<=--at )|(?<=--to ))\d+")
 
 
 def steps(name):
