@@ -30,6 +30,8 @@ def comparable(output: str) -> str:
 
 def diff(recorded: str, replayed: str, name: str = "") -> str:
     old, new = recorded.split("\n"), replayed.split("\n")
+    if old[-1] == new[-1] == "":
+        old, new = old[:-1], new[:-1]
     same = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), len(old))
     end = min(same, len(new)) + _MAX_COMPARED
     then, now = (f"{side} {name}".strip() for side in ("recorded", "replayed"))

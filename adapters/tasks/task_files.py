@@ -132,10 +132,10 @@ def _harbor_tasks(path: Path, warn: Warn) -> TaskSet:
         if found.size > MAX_BYTES:
             break
     if refused:
-        lines = "".join(f"\n  {line}" for line in refused[:_MAX_NAMED])
-        more = f"\n  and {len(refused) - _MAX_NAMED:,} more" if refused[_MAX_NAMED:] else ""
+        reasons = "; ".join(refused[:_MAX_NAMED])
+        more = f"; and {len(refused) - _MAX_NAMED:,} more" if refused[_MAX_NAMED:] else ""
         count = f"{len(refused):,} of {counted(len(folders), 'task')}"
-        raise UsageError(f"{path}: {count} can't run here:{lines}{more}")
+        raise UsageError(f"{path}: {count} can't run here. {reasons}{more}")
     return found
 
 

@@ -233,7 +233,7 @@ def arm_label(found: Experiment, arm: ArmResult) -> str:
         return f"{arm.name} {short_id(arm.refinement)}"
     if found.test or found.kind == "ablate":
         return arm.name
-    return "pinned" if found.curve is None else "learning"
+    return arm.name if found.curve is None else "learning"
 
 
 def as_csv(attempts: Sequence[Attempt]) -> str:

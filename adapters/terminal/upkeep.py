@@ -42,8 +42,8 @@ def import_lines(made: Refinement | None) -> Iterator[Line]:
         yield ["Nothing to import."]
     elif made.status == "planned":
         yield [
-            "This was a dry run. ",
-            f"It would not be applied: {made.reason}" * bool(made.reason),
+            "This was a dry run.",
+            f" It would not be applied: {made.reason}" * bool(made.reason),
         ]
     else:
         yield headline(made, made.summary)

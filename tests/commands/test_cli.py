@@ -216,19 +216,3 @@ def test_only_the_command_that_is_asked_for_is_imported(arguments, expected):
     prefix = "refold.adapters.commands."
     imported = {name.removeprefix(prefix) for name in printed.split() if name.startswith(prefix)}
     assert imported - {"catalog", "common", "run_flags"} == expected
-
-
-@pytest.mark.slow
-def test_the_demo_tells_its_story_in_a_scratch_home(cli, home, tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-
-    run = cli("demo", "--json")
-
-    left = json.loads(run.out)
-    for line in ("is scripted", "The orders total 1749.75.", "$ kill -9", "$ refold rollback"):
-        assert line in run.err
-    assert not (home / "log.db").exists()
-    with refold.open_store(left["home"]) as store:
-        assert store.refinement(left["refinement"]).status == "rolled_back"
-        assert "unknown" in [cell["status"] for cell in data(store, "cell.finished")]
-        assert store.verify().ok

@@ -26,6 +26,7 @@ def test_results_come_as_a_table_as_json_and_as_csv(cli, script, tasks, work):
     shown = cli("eval", tasks(2), "--repeat", 2, "--csv", "out.csv")
 
     assert "50% (9% to 91%) pass" in shown.out
+    assert "\neval     2/4 " in shown.out
     assert "\x1b" not in shown.out
     assert "4/4, 2 passed" in shown.err
     rows = list(csv.DictReader((work / "out.csv").open(newline="")))

@@ -65,9 +65,9 @@ def test_each_task_that_needs_a_container_is_refused_by_name(tmp_path):
         read_tasks(tmp_path / "set", pytest.fail)
 
     for at, (line, reason) in enumerate(
-        zip(str(refused.value).split("\n")[1:], reasons, strict=True)
+        zip(str(refused.value).partition("here. ")[2].split("; "), reasons, strict=True)
     ):
-        assert line.startswith(f"  t{at}: it needs its own container")
+        assert line.startswith(f"t{at}: it needs its own container")
         assert line.endswith(reason)
 
 

@@ -67,6 +67,7 @@ def test_the_first_divergence_is_a_diff_and_the_network_is_off(sandbox_works, st
         ("_ = await rlm.ask(mode)", "made a call to the host that is not on record", "two"),
         ("_ = mode == 'one' and await rlm.ask('Q')", "left out a call", "-"),
         ("_ = open('out', 'w').write(mode)", "out differs at the run's end", "-one\n+two"),
+        ("open('out', 'w').write(mode + '\\n')", "out differs", "@@ -1 +1 @@\n-one\n+two"),
     ],
 )
 def test_calls_and_files_are_compared_too(store, script, monkeypatch, code, message, change):
