@@ -1,13 +1,13 @@
 """The one place that wires adapters to the core: models, sandboxes, kernels, and a whole tree."""
 
 import dataclasses
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
@@ -19,41 +19,31 @@ from ...core.log.journal import Writer
 from ...core.log.records import Record
 from ...core.messages import Purpose
 from ...core.ports import Game, Model, OnDelta
-from ...core.runtime.host.host_calls import HostCalls
 from ...core.runtime.journals import Journals
 from ...core.runtime.model_steps import check_priced
-from ...core.runtime.supervisor import Policy, Ports
-from ...core.runtime.tree import Tree
 from ...core.secrets import Secrets
 from ...core.session import commands
-from ...core.session.calls import RetryPolicy
 from ...core.session.commands import Continue, Rename, SessionCommand, SetGoal
-from ...core.session.compaction import CompactionPolicy
 from ...core.session.rules.setup import Configure, StartSession
 from ...core.session.rules.task import ResumeGoal, StartGoal
 from ...core.session.state import Session
+from ...core.surroundings import GitStatus
 from ...projections.sessions import SessionRow
-from .. import diagnostics
-from ..checkpoints.workspace_files import WorkspaceFiles
 from ..config import context_files
-from ..config.settings import McpServer, Settings, read_models
+from ..config.settings import McpServer, read_models
 from ..config.text_files import Warn
 from ..config.workspace import project_of
 from ..diagnostics import Diagnostics
-from ..kernel.gates import run_gate
 from ..kernel.ipython import IPythonKernel
 from ..kernel.launcher import Launcher
 from ..mcp.servers import McpServerPool, tokens_in
 from ..providers.credentials import environment_without_keys
 from ..sandbox.git_status import git_status
-from ..sandbox.places import protected, temp_root
+from ..sandbox.places import temp_root
 from ..sandbox.sandbox import Sandbox
 from ..secrets.workspace import SecretFiles
-from ..skills.disk import WorkspaceDisk
-from ..skills.watches import Watches
 from ..store.blobs import Blobs
 from ..store.state_cache import StateCache
-from ..workspace.watch import WorkspaceWatch
 from . import unfinished_rewind
 from .home import Home
 from .imported_sessions import end_of
@@ -62,8 +52,10 @@ from .options import RunOptions
 from .pins import Pinned
 from .plugins.calling import plugins_for
 from .setup import adopted, catalog_for, check_options, claim_name, limits_for, setup_for
-from .surroundings import surroundings_of
 from .thinning import Thinner
+
+if TYPE_CHECKING:
+    from ...core.runtime.tree import Tree
 
 DeltasOf = Callable[[str, Purpose], OnDelta]
 
@@ -190,12 +182,12 @@ class Bootstrap:
         *,
         begin: bool = True,
         blobs: Sequence[bytes] = (),
-    ) -> Tree:
+    ) -> "Tree":
         """Records the set-up, and with `begin` opens a run for `command`, which names `blobs`.
 
         All that can be wrong with the set-up shows before anything is recorded.
         """
-        home, options = self._home, self._options
+        home, options, stack = self._home, self._options, self._stack
         kept = self._kept_setup()
         setup = setup_for(home, self._catalog, options, kept)
         state = self.resumed.state if self.resumed and not self._origin else None
@@ -214,11 +206,28 @@ class Bootstrap:
         context = context_files.read_context(paths, options.get("context_text"), home.warn)
 
         self._create_log(setup, models, autonomy)
-        at_the_end = self._stack.enter_context(ExitStack())
+        at_the_end = stack.enter_context(ExitStack())
         after_kernels = AsyncExitStack()
-        warm_up = begin and (command is None or commands.converses(command))
-        journals, ports = self._wire(setup, models, after_kernels, deltas_of, warm_up=warm_up)
-        ports = dataclasses.replace(ports, run_trial=trial, plugins=plugins)
+        sandbox = stack.enter_context(self._sandbox(setup))
+        models.refusal = sandbox.refusal
+        journals = self.resumed or self._locked_journals()
+        stack.push_async_exit(after_kernels)
+        launcher = open_launcher(stack, journals.session.stream, sandbox)
+        if begin and (command is None or commands.converses(command)):
+            launcher.warm_up()
+        status = self._git_status(sandbox, at_once=begin and not self.resumed)
+        # Only now, so that the kernel does its imports meanwhile.
+        from ...core.runtime.host.host_calls import HostCalls
+        from ...core.runtime.tree import Tree
+        from .ports import policy_of, ports_for
+
+        settings, servers = self._catalog.settings, self._servers(setup)
+        ports = ports_for(
+            stack, home, self._root, setup, settings, self._secrets, launcher, models, deltas_of
+        )
+        ports = dataclasses.replace(
+            ports, git_status=status, mcp=servers, game=self._game, run_trial=trial, plugins=plugins
+        )
         _check_models(setup, models, autonomy)
         with ExitStack() as naming:
             if setup.name is not None and setup.name != (kept and kept.name):
@@ -230,10 +239,9 @@ class Bootstrap:
             if self._origin or not self.resumed:
                 start = SessionStarted(self.session, self._root, setup, continues=self._origin)
                 journals.do(StartSession(self._pinned.applied_to(start) if self._pinned else start))
-            policy = _policy(self._catalog.settings, single_run=begin)
             # It settles what a crash left open, by the times of the events so far.
-            tree = Tree(journals, ports, policy, HostCalls)
-            self._stack.push_async_callback(tree.close)
+            tree = Tree(journals, ports, policy_of(settings, single_run=begin), HostCalls)
+            stack.push_async_callback(tree.close)
             after_kernels.push_async_callback(tree.protection.close)
             journals.do(self._secrets.recordable(Configure(setup, autonomy)))
             if context is not None:
@@ -282,47 +290,21 @@ class Bootstrap:
                 if workspace.is_dir():
                     home.projects.record(project_of(workspace), since=since)
 
-    def _wire(
-        self,
-        setup: Setup,
-        models: ConnectedModels,
-        after_kernels: AsyncExitStack,
-        deltas_of: DeltasOf,
-        *,
-        warm_up: bool,
-    ) -> tuple[Journals, Ports]:
-        home, stack, secrets = self._home, self._stack, self._secrets
-        sandbox = stack.enter_context(self._sandbox(setup))
-        models.refusal = sandbox.refusal
-        journals = self.resumed or self._locked_journals()
-        stack.push_async_exit(after_kernels)
-        launcher = open_launcher(stack, journals.session.stream, sandbox)
-        if warm_up:
-            launcher.warm_up()
+    def _git_status(self, sandbox: Sandbox, *, at_once: bool) -> Callable[[], GitStatus | None]:
+        """A new session's first prompt will need it, so git can run during the imports."""
+        if not at_once:
+            return cache(partial(git_status, sandbox))
+        thread = self._stack.enter_context(ThreadPoolExecutor(1, "refold-git-status"))
+        return thread.submit(git_status, sandbox).result
+
+    def _servers(self, setup: Setup) -> McpServerPool:
         # MCP servers run outside the sandbox, so they could read a task's check.
-        wanted = {} if setup.sandbox.apart else self._mcp_servers
+        home, wanted = self._home, {} if setup.sandbox.apart else self._mcp_servers
         servers = McpServerPool(
-            wanted, setup.workspace, home.path, home.config, self._environment(), secrets
+            wanted, setup.workspace, home.path, home.config, self._environment(), self._secrets
         )
-        stack.push_async_callback(servers.close)
-        watches = Watches(home.log, self._root)
-        return journals, Ports(
-            models=models,
-            new_kernel=partial(IPythonKernel, launcher, home.log.blobs, secrets, self.diagnostics),
-            disk=WorkspaceDisk(
-                home.config, sandbox, home.log.put_blob, secrets, home.warn, watches
-            ),
-            run_gate=partial(run_gate, journals.session.stream, sandbox, secrets),
-            deltas_of=deltas_of,
-            surroundings=partial(surroundings_of, sandbox, setup),
-            git_status=cache(partial(git_status, sandbox)),
-            files=self._files(setup, sandbox),
-            watch=self._watch(setup, sandbox),
-            mcp=servers,
-            game=self._game,
-            claim_name=partial(claim_name, home),
-            enter_session=lambda session: diagnostics.bind(session=session),
-        )
+        self._stack.push_async_callback(servers.close)
+        return servers
 
     def _kept_setup(self) -> Setup | None:
         if not self.resumed:
@@ -338,26 +320,6 @@ class Bootstrap:
         if setup not in self._trials:
             self._trials[setup] = self._new_trial(self._home, setup, self._options)
         return self._trials[setup]
-
-    def _files(self, setup: Setup, sandbox: Sandbox) -> WorkspaceFiles | None:
-        usual = self._catalog.settings.checkpoints and os.environ.get("REFOLD_CHECKPOINTS") != "0"
-        if not (usual if setup.checkpoints is None else setup.checkpoints):
-            return None
-        home, workspace = self._home, sandbox.workspace
-        cache = home.path / "cache" / "checkpoints" / home.log.store_id
-        held = protected(setup).paths
-        files = WorkspaceFiles(
-            workspace, home.config, cache, sandbox, home.log.blobs, self._secrets, home.warn, held
-        )
-        return self._stack.enter_context(closing(files))
-
-    def _watch(self, setup: Setup, sandbox: Sandbox) -> WorkspaceWatch | None:
-        if setup.sandbox.apart:
-            return None
-        home, mounted = self._home, sandbox.read_only
-        return WorkspaceWatch(
-            home.path, home.log, self._root, setup, mounted, self._secrets, home.warn
-        )
 
     def _locked_journals(self) -> Journals:
         self._stack.enter_context(self._home.locks.hold(self._root))
@@ -384,22 +346,3 @@ def _check_models(setup: Setup, models: ConnectedModels, autonomy: Autonomy) -> 
     named = (models.get(name, setup.thinking) for name in (setup.model, *setup.fallbacks))
     for model in filter(None, (*named, models.guard())):
         check_priced(model, autonomy)
-
-
-def _policy(settings: Settings, *, single_run: bool) -> Policy:
-    retry, compaction = settings.retry, settings.compaction
-    return Policy(
-        retry=RetryPolicy(
-            retry.max_retries if retry.enabled else 0,
-            retry.base_delay_ms / 1000,
-            retry.primary_after_ms / 1000,
-        ),
-        compaction=CompactionPolicy(
-            compaction.enabled, compaction.reserve_tokens, compaction.keep_recent_tokens
-        ),
-        harness_tokens=settings.harness.prompt_tokens,
-        refine_every=settings.auto_refine.turn_interval if settings.auto_refine.enabled else None,
-        max_live_children=settings.subagents.max_live,
-        max_model_calls=settings.subagents.max_model_calls,
-        single_run=single_run,
-    )

@@ -15,7 +15,7 @@ from ...core.session.commands import (
 )
 from ...projections.sessions import SessionRow
 from ...projections.views import RunResult
-from . import harness, imported_sessions, templates
+from . import imported_sessions, templates
 from .home import Home
 from .message_images import ImageSource, store_images, text_for
 from .options import Folder, RunOptions, StartOptions
@@ -27,11 +27,13 @@ async def run(home: Home, prompt: str | None, resume: str | None, options: RunOp
     command, resumed = read_request(home, prompt, resume, goal, cwd, images, blobs)
     if isinstance(command, Rollback | Heartbeat):
         return at_once(home, command, resumed)
-    from . import run, slash_checks
+    from . import run
     from .experiments import held_out_trial
-    from .live.takeover import is_paused, take_over
 
     if resumed:
+        from . import slash_checks
+        from .live.takeover import is_paused, take_over
+
         command = command and slash_checks.checked(home, resumed, command, options)
         # Taking a stopped session over would resume its schedules.
         if not (command and is_setting(command) and is_paused(home, resumed)):
@@ -88,5 +90,7 @@ def at_once(home: Home, asked: Rollback | Heartbeat, resumed: SessionRow | None)
         and home.harness().find(asked.target).proposal.session not in home.index.current()
     ):
         raise UsageError("with --no-session that rollback would not be kept; use `refold rollback`")
+    from . import harness
+
     made = harness.undo(home, asked.target, cascade=asked.cascade, session=session).rollback
     return RunResult(session, "done", "", refinement=made)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from ...core.events.harness import RefineRequested
 from ...core.log.records import Record
@@ -9,8 +10,6 @@ from ...core.messages import DeltaKind, Purpose
 from ...core.ports import Game, OnDelta
 from ...core.runtime import inboxes
 from ...core.runtime.journals import Journals
-from ...core.runtime.tree import Tree
-from ...core.runtime.wakeups import Waker
 from ...core.session import commands
 from ...core.session.commands import SessionCommand
 from ...core.session.rules.slash import changes_nothing, report
@@ -23,6 +22,10 @@ from .bootstrap import Bootstrap, NewTrial
 from .home import Home
 from .options import RunOptions
 from .pins import Pinned
+
+if TYPE_CHECKING:
+    from ...core.runtime.tree import Tree
+    from ...core.runtime.wakeups import Waker
 
 
 async def run(
@@ -79,7 +82,7 @@ async def run(
 
 
 async def run_tree(
-    home: Home, tree: Tree, command: SessionCommand | None, asked_for: list[str]
+    home: Home, tree: "Tree", command: SessionCommand | None, asked_for: list[str]
 ) -> RunResult:
     """Runs a tree that has begun `command`. `asked_for` grows as its events are committed."""
     # Pending stops were meant for a run that has ended.
@@ -90,7 +93,7 @@ async def run_tree(
     return _result_of(home, tree.top.journals, asked_for, command)
 
 
-async def wake(home: Home, tree: Tree, waker: Waker) -> None:
+async def wake(home: Home, tree: "Tree", waker: "Waker") -> None:
     """Runs the agents of an idle tree that have new messages."""
     began_at = home.log.last_position()
     await waker.run(tree)

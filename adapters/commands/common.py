@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +14,7 @@ from ..terminal.screen import Line, Output, Stderr
 
 if TYPE_CHECKING:
     from ...projections.views import Refinement
+    from ..app.home import Home
     from ..app.store import Store
     from ..providers.selection import Catalog
 
@@ -77,6 +78,13 @@ def store() -> "Store":
     return click.get_current_context().with_resource(open_store(on_warning=Stderr().warn))
 
 
+def home() -> "Home":
+    """As `store`, for a run: the `Store` imports every use case."""
+    from ..app.home import Home
+
+    return click.get_current_context().with_resource(closing(Home(home_path(), Stderr().warn)))
+
+
 def home_path() -> Path:
     """For a command that doesn't read the log, and so need not import the store."""
     from ..config.paths import path_of
@@ -89,8 +97,8 @@ def model_catalog() -> "Catalog":
     from ..config.settings import read_models, read_settings
     from ..providers.selection import Catalog
 
-    home, warn = home_path(), Stderr().warn
-    return Catalog(home, read_settings(home, warn), read_models(home, warn))
+    path, warn = home_path(), Stderr().warn
+    return Catalog(path, read_settings(path, warn), read_models(path, warn))
 
 
 def out() -> Output:

@@ -26,7 +26,8 @@ def start(
 ) -> None:
     from .prompt_input import read_input
 
-    opened, prompt, resume, run_options = read_input(words, latest, resume, options)
+    opened = store()
+    prompt, resume, run_options = read_input(opened.services, words, latest, resume, options)
     session = opened.start(prompt, resume=resume, **cast(StartOptions, run_options))
     report(as_json, {"id": session}, [[session]])
     if not as_json:

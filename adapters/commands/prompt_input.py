@@ -13,44 +13,38 @@ from ...core.errors import UsageError
 from ...core.options import MAX_PROMPT
 from ...projections.sessions import latest_in
 from ..app import templates
+from ..app.home import Home
 from ..app.message_images import is_image
 from ..app.options import RunOptions
-from ..app.store import Store
 from ..config.context_files import MAX_CONTEXT_BYTES
 from ..config.text_files import decode_text, read_text
 from ..config.workspace import workspace_at
 from ..terminal.screen import Stderr
-from .common import store
 
 MAX_PIPED_PROMPT = 50_000
 _STDIN_WAIT_SECONDS = 3
 
 
 def read_input(
-    words: Sequence[str],
-    latest: bool,
-    resume: str | None,
-    options: dict[str, Any],
-    opened: Store | None = None,
-) -> tuple[Store, str, str | None, RunOptions]:
-    """The store, the prompt, the session to resume, and the options of a run."""
-    opened = opened or store()
-    resume = session_to_resume(opened, latest, resume, options)
+    home: Home, words: Sequence[str], latest: bool, resume: str | None, options: dict[str, Any]
+) -> tuple[str, str | None, RunOptions]:
+    """The prompt, the session to resume, and the options of a run."""
+    resume = session_to_resume(home, latest, resume, options)
     _check_context_paths(words, options["context"])
     prompt, context_text = _prompt_from(words)
     options = {**options, "images": images_in(words)}
-    prompt = templates.expand(opened.services, prompt, resume, options["cwd"])
-    return opened, prompt, resume, cast(RunOptions, {**options, "context_text": context_text})
+    prompt = templates.expand(home, prompt, resume, options["cwd"])
+    return prompt, resume, cast(RunOptions, {**options, "context_text": context_text})
 
 
 def session_to_resume(
-    opened: Store, latest: bool, resume: str | None, options: dict[str, Any]
+    home: Home, latest: bool, resume: str | None, options: dict[str, Any]
 ) -> str | None:
     if not latest:
         return resume
     if resume is not None:
         raise UsageError("-c and -r each choose a session; give one of them")
-    return latest_in(opened.services.index.current(), str(workspace_at(options["cwd"]))).id
+    return latest_in(home.index.current(), str(workspace_at(options["cwd"]))).id
 
 
 def _prompt_from(words: Sequence[str]) -> tuple[str, str | None]:

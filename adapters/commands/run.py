@@ -7,7 +7,7 @@ import click
 
 from ...core.errors import UsageError
 from ..terminal.screen import is_interactive
-from .common import session_arguments, store
+from .common import home, session_arguments
 from .run_flags import run_flags
 
 
@@ -48,9 +48,11 @@ def run(
         raise UsageError("--no-session starts a new session, so it can't go with -c or -r")
     if mode == "text" and not (prints or is_interactive()):
         raise UsageError('this is not a terminal, so add -p, as in `refold -p "fix the tests"`')
-    opened = store()
+    opened = home()
     if no_session:
-        opened = click.get_current_context().with_resource(opened.no_session())
+        from ..app.no_session import temporary_home
+
+        opened = click.get_current_context().with_resource(temporary_home(opened))
     if mode == "acp":
         if words or latest or resume is not None or options["goal"] or options["cwd"]:
             raise UsageError("with --mode acp, the editor gives the prompt, folder and session")
@@ -60,13 +62,14 @@ def run(
             raise UsageError("with --mode rpc, send the prompt or the /goal as a command on stdin")
         modes.run_rpc(opened, session_to_resume(opened, latest, resume, options), options)
     elif mode == "json":
-        modes.run_json(*read_input(words, latest, resume, options, opened))
+        modes.run_json(opened, *read_input(opened, words, latest, resume, options))
     elif prints:
-        modes.run_text(*read_input(words, latest, resume, options, opened))
+        modes.run_text(opened, *read_input(opened, words, latest, resume, options))
     else:
+        from ..app.store import Store
         from ..tui.launch import open_chat
 
-        open_chat(*read_input(words, latest, resume, options, opened))
+        open_chat(Store(opened), *read_input(opened, words, latest, resume, options))
 
 
 def _log_in(provider: str | None) -> None:

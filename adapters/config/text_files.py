@@ -7,7 +7,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...core.errors import UsageError
+from ..deferred_imports import deferred
 from .paths import path_of
+
+# The rest of bs4 parses HTML, and the detector is not asked about UTF-8.
+with deferred("bs4", "chardet"):
+    from bs4.dammit import UnicodeDammit
 
 Warn = Callable[[str], None]
 
@@ -44,8 +49,6 @@ def decode_text(data: bytes, name: str, limit: int, warn: Warn) -> str:
         raise UsageError(f"{name} is over the limit of {limit:,} bytes; shorten it")
     if data in _EMPTY:
         return ""
-    from bs4.dammit import UnicodeDammit  # Slow to import, and many commands read no file.
-
     read = UnicodeDammit(data, user_encodings=["utf-8"], exclude_encodings=_UNLIKELY)
     text, encoding = read.unicode_markup or "", read.original_encoding or ""
     guessed = not encoding.startswith("utf-")

@@ -17,7 +17,8 @@ class KernelConnection:
         self.process = process
         self.channel = HostChannel(on_host_call)
         self.reply: asyncio.Future[Any] | None = None
-        self._client: Any = None
+        self._session: Any = None
+        self._shell: Any = None
 
     async def open(self) -> dict[str, Any]:
         """Wait for the kernel, and return its greeting."""
@@ -25,7 +26,8 @@ class KernelConnection:
         await self.channel.listen(process.host_socket)
         # Imported while the kernel starts, and never by a run that needs no cell.
         import zmq.asyncio
-        from jupyter_client.asynchronous.client import AsyncKernelClient
+
+        from .inside.messages import UndatedSession
 
         await first_of(ready, process.ended, seconds=START_SECONDS)
         printed = process.take_output()[1]
@@ -38,9 +40,9 @@ class KernelConnection:
                 "run `refold doctor`, then resume with -c"
             )
         process.server.used = True
-        self._client = AsyncKernelClient(context=zmq.asyncio.Context.instance())
-        self._client.load_connection_info(process.connection)
-        self._client.start_channels(iopub=False, stdin=False, hb=False, control=False)
+        self._session = UndatedSession(key=process.key.encode())
+        self._shell = zmq.asyncio.Context.instance().socket(zmq.DEALER)
+        self._shell.connect(process.shell_address)
         return ready.result()
 
     @property
@@ -49,18 +51,21 @@ class KernelConnection:
 
     def send(self, code: str, **metadata: object) -> asyncio.Future[Any]:
         content = {"code": code, "silent": False, "allow_stdin": False, "stop_on_error": False}
-        message = self._client.session.msg("execute_request", content, metadata=metadata)
-        self._client.shell_channel.send(message)
-        reply = self.reply = asyncio.create_task(self._client.get_shell_msg())
+        self._session.send(self._shell, "execute_request", content, metadata=metadata)
+        reply = self.reply = asyncio.create_task(self._receive())
         return reply
+
+    async def _receive(self) -> Any:
+        _, parts = self._session.feed_identities(await self._shell.recv_multipart())
+        return self._session.deserialize(parts)
 
     async def close(self) -> None:
         try:
             if self.reply:
                 self.reply.cancel()
                 await asyncio.gather(self.reply, return_exceptions=True)
-            if self._client:
-                self._client.shell_channel.close()
+            if self._shell:
+                self._shell.close(linger=0)
             await self.channel.close()
         finally:
             await self.process.stop(wait=self.channel.ready.done())

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..sandbox.sandbox import Sandbox
+from .bytecode import compile_kernel
 from .inside.layout import HASH_SEED, LIMITS_VARIABLE, MODULE
 from .inside.processes import is_running
 from .output import Capture, Pipe
@@ -28,7 +29,7 @@ class Launcher:
     def __init__(self, stream: str, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
         self.starting = asyncio.Semaphore(MAX_STARTING)
-        self._stream = stream
+        self.stream = stream
         # On macOS, system libraries may not be used across a fork.
         self.warm = sys.platform == "linux" and os.environ.get("REFOLD_FORK_SERVER") != "0"
         self._server: KernelForkServer | None = None
@@ -46,7 +47,7 @@ class Launcher:
 
     def _running_server(self) -> "KernelForkServer":
         if self._server is None or self._server.ended:
-            self._server = KernelForkServer(self._stream, self.sandbox, warm=self.warm)
+            self._server = KernelForkServer(self.stream, self.sandbox, warm=self.warm)
             self._servers.append(self._server)
         return self._server
 
@@ -125,6 +126,8 @@ class KernelForkServer(SandboxedProcess):
         # Its own folder keeps the user's IPython profile and start-up files out of the kernels.
         variables = {"PYTHONHASHSEED": seed, "IPYTHONDIR": str(sandbox.folder / "ipython")}
         variables |= python_path(sandbox)[0]
+        if sandbox.sandboxed:
+            compile_kernel()
         super().__init__(stream, sandbox, job, Capture(limit=4_000), **variables)
         self.used = False
 

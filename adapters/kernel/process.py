@@ -34,7 +34,8 @@ class KernelProcess:
         with ExitStack() as undo, ExitStack() as childs_ends:
             self.folder = Path(tempfile.mkdtemp(prefix="k", dir=sandbox.folder))
             undo.callback(shutil.rmtree, self.folder, ignore_errors=True)
-            self.connection = _write_connection_file(self.folder)
+            self.key = os.urandom(16).hex()
+            self.shell_address = _write_connection_file(self.folder, self.key)
             self.host_socket = undo.enter_context(socket.socket(socket.AF_UNIX))
             self.host_socket.bind(str(self.folder / layout.HOST_SOCKET))
             self.host_socket.listen(socket.SOMAXCONN)
@@ -120,10 +121,10 @@ class KernelProcess:
                 self.ended.set_result(line)
 
 
-def _write_connection_file(folder: Path) -> dict[str, str | int]:
+def _write_connection_file(folder: Path, key: str) -> str:
+    """Returns the address of the shell channel, which alone the host uses."""
     ports = {f"{channel}_port": number for number, channel in enumerate(_CHANNELS, start=1)}
-    place = {"transport": "ipc", "ip": str(folder / "k"), "key": os.urandom(16).hex()}
-    connection: dict[str, str | int] = {**place, **ports}
+    place = {"transport": "ipc", "ip": str(folder / "k"), "key": key}
     with (folder / layout.CONNECTION_FILE).open("x") as file:
-        json.dump(connection, file)
-    return connection
+        json.dump({**place, **ports}, file)
+    return f"ipc://{place['ip']}-{ports['shell_port']}"

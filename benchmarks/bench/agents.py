@@ -69,7 +69,7 @@ def start(runs: int, scale: int) -> Iterator[Row]:
         fixture.model(lambda r: sizes.append(len(r.body)) or one_cell(r)),
     ):
         ours, bare = beside_bare_start(fixture, runs)
-        yield Row("start", "`-p` with one cell, whole process", ours, "s", 0.75, baseline=bare)
+        yield Row("start", "`-p` with one cell, whole process", ours, "s", 0.45, baseline=bare)
         yield Row("request", "First request", sizes[0] / 1000, "kB", 7)
         for flag in ("--version", "--help"):
             seconds = statistics.median(fixture.seconds(*COMMAND, flag) for _ in range(runs))
@@ -116,7 +116,7 @@ def turns(runs: int, scale: int) -> Iterator[Row]:
 
 
 def memory(runs: int, scale: int) -> Iterator[Row]:
-    yield Row("memory", "Memory (PSS), one session", held_memory(1, lambda step: step), "MiB", 150)
+    yield Row("memory", "Memory (PSS), one session", held_memory(1, lambda step: step), "MiB", 92)
     used = held_memory(16, lambda step: fanning_out(16, step))
     yield Row("memory_16", "Memory (PSS), with 16 children", used, "MiB", 450)
 

@@ -13,10 +13,21 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ...deferred_imports import deferred
+from .messages import UndatedSession
+
 # The debugger costs a third of the start-up time, and nothing here can attach to it.
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 
-from ipykernel.kernelapp import IPKernelApp  # noqa: E402
+with deferred(
+    "jupyter_client:write_connection_file",
+    "tornado.log:app_log,gen_log",
+    "packaging.version:Version",
+    "IPython.core.completer:provisionalcompleter,rectify_completions",
+):
+    import ipykernel.debugger  # noqa: F401 - or each kernel would, as it starts
+    from ipykernel.kernelapp import IPKernelApp
+
 from traitlets.config import Config  # noqa: E402
 
 from . import imports  # noqa: E402
@@ -30,14 +41,16 @@ from .shell import Shell  # noqa: E402
 
 # What a kernel would otherwise import for itself, as it starts or in its first cell.
 _LATER_IMPORTS = (
-    *("ipykernel.debugger", "tornado.platform.asyncio", "psutil", "faulthandler", "unicodedata"),
-    *("IPython.extensions.storemagic", "IPython.core.completerlib", "IPython.core.debugger"),
-    *("IPython.core.oinspect", "IPython.core.logger", "importlib.resources.readers"),
+    *("tornado.platform.asyncio", "bdb", "faulthandler", "unicodedata", "encodings.utf_8_sig"),
+    *("IPython.extensions.storemagic", "IPython.core.oinspect", "IPython.core.logger"),
 )
 
 
 class _App(IPKernelApp):
     """Without what the host never uses: subshells, heartbeats, a command line and config files."""
+
+    # Its default would import the rest of jupyter_client.
+    blocking_class: Any = None
 
     def init_control(self, context: Any) -> None:
         super().init_control(context)  # type: ignore[no-untyped-call]
@@ -48,6 +61,12 @@ class _App(IPKernelApp):
 
     def load_config_file(self, *args: Any, **kwargs: Any) -> None:
         pass
+
+    def write_connection_file(self, **kwargs: Any) -> None:
+        """The host wrote it."""
+
+    def init_pdb(self) -> None:
+        """It would load IPython's debugger, which nobody can type to."""
 
     def init_heartbeat(self) -> None:
         pass
@@ -85,6 +104,7 @@ def serve(spec: dict[str, Any], handover: socket.socket) -> None:
     app: Any = _App.instance(
         profile_dir=shell.profile_dir,
         kernel_class=CellKernel,
+        session=UndatedSession(),
         connection_file=str(folder / CONNECTION_FILE),
         outstream_class=None,
     )
