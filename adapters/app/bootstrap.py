@@ -1,4 +1,4 @@
-"""The one place that wires adapters to the core: models, sandboxes, kernels, and a whole tree."""
+"""Wires adapters to the core, with `ports`: models, sandboxes, kernels, and a whole tree."""
 
 import dataclasses
 import time

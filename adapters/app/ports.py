@@ -41,11 +41,12 @@ def ports_for(
     deltas_of: Callable[[str, Purpose], OnDelta],
 ) -> Ports:
     """Those that every tree has. What it opens is closed with `stack`."""
-    sandbox, watches, watch = launcher.sandbox, Watches(home.log, root), None
+    sandbox, watches = launcher.sandbox, Watches(home.log, root)
     disk = WorkspaceDisk(home.config, sandbox, home.log.put_blob, secrets, home.warn, watches)
     files = None
     if _keeps_checkpoints(setup, settings):
         files = stack.enter_context(closing(_files(home, setup, sandbox, secrets)))
+    watch = None
     if not setup.sandbox.apart:
         mounted = sandbox.read_only
         watch = WorkspaceWatch(home.path, home.log, root, setup, mounted, secrets, home.warn)

@@ -1,4 +1,4 @@
-"""One live kernel: its process, its jupyter_client connection, and its requests to the host."""
+"""One live kernel: its process, its Jupyter shell channel, and its requests to the host."""
 
 import asyncio
 from typing import Any
