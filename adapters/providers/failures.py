@@ -7,7 +7,11 @@ from msgspec.structs import replace
 
 from ...core.messages import Failure, ModelChoice, Reply
 from ...core.text import one_line
-from .error_kinds import is_bad_generation, kind_of, objects_to, output_limit_in, window_in
+from ..deferred_imports import deferred
+
+# Its patterns are slow to compile, and most runs meet no error.
+with deferred(f"{__package__}.error_kinds"):
+    from . import error_kinds
 
 UNFINISHED = Failure("the stream ended before the reply was finished", retryable=True)
 WINDOW_FULL = Failure("the context window filled up", retryable=False, kind="overflow")
@@ -38,11 +42,11 @@ def error_text(error: object) -> str:
 
 def failure_of(message: str, body: str, status: int | None, wait: float | None) -> Failure:
     """`body` is the whole error. Without a status, nothing says that the request is to blame."""
-    if is_bad_generation(body):
+    if error_kinds.is_bad_generation(body):
         return Failure(message, True, status, wait)
-    kind = kind_of(body, status, wait)
+    kind = error_kinds.kind_of(body, status, wait)
     transient = status is None or status in (408, 409, 424, 429) or status >= 500
-    window = window_in(body) if kind == "overflow" else None
+    window = error_kinds.window_in(body) if kind == "overflow" else None
     return Failure(message, transient and not kind, status, wait, kind, window=window)
 
 
@@ -52,8 +56,9 @@ def with_output_limit(failure: Failure, request_body: bytes) -> Failure:
         return failure
     if not (asked := _ASKED_OUTPUT.search(request_body)):
         return replace(failure, kind="rejected")
-    limit = output_limit_in(failure.error, int(asked[1]))
-    if failure.kind == "output_limit" or (limit and objects_to(failure.error, int(asked[1]))):
+    tokens = int(asked[1])
+    limit = error_kinds.output_limit_in(failure.error, tokens)
+    if failure.kind == "output_limit" or (limit and error_kinds.objects_to(failure.error, tokens)):
         return replace(failure, kind="output_limit", max_tokens=limit)
     return failure
 

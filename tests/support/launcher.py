@@ -15,8 +15,10 @@ from importlib import import_module
 
 MODULES = (
     *("asyncio", "sqlite3", "click", "msgspec", "eventsourcing.sqlite", "zstandard", "psutil"),
-    *("httpx", "httpcore", "anyio._backends._asyncio", "jupyter_client", "zmq.asyncio"),
-    *(f"refold.adapters.app.{name}" for name in ("store", "run", "experiments.launch")),
+    *("httpx", "httpcore", "anyio._backends._asyncio", "zmq.asyncio"),
+    "refold.adapters.kernel.inside.messages",
+    *("refold.core.runtime.tree", "refold.core.runtime.host.host_calls"),
+    *(f"refold.adapters.app.{name}" for name in ("store", "run", "ports", "experiments.launch")),
 )
 _ENVIRONMENT = dict(os.environ)
 

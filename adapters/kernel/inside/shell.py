@@ -14,6 +14,7 @@ import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -114,6 +115,14 @@ class Shell(ZMQInteractiveShell):
 
     def init_environment(self) -> None:
         os.environ.update(_UNATTENDED)
+
+    def init_completer(self) -> None:
+        """Nobody presses Tab here, so it is made only if a library asks for it."""
+
+    @cached_property
+    def Completer(self) -> Any:
+        super().init_completer()  # type: ignore[no-untyped-call]
+        return vars(self)["Completer"]
 
     def init_magics(self) -> None:
         super().init_magics()  # type: ignore[no-untyped-call]
