@@ -120,7 +120,7 @@ class Shell(ZMQInteractiveShell):
         """Nobody presses Tab here, so it is made only if a library asks for it."""
 
     @cached_property
-    def Completer(self) -> Any:
+    def Completer(self) -> Any:  # type: ignore[override]
         super().init_completer()  # type: ignore[no-untyped-call]
         return vars(self)["Completer"]
 
