@@ -218,11 +218,12 @@ class Secrets:
         return text if clean is data else clean.decode(errors="surrogatepass")
 
     def redact_bytes(self, data: bytes) -> bytes:
-        pieces, at = [], 0
+        pieces: list[bytes | memoryview] = []
+        view, at = memoryview(data), 0
         for found in self._index.find(data):
-            pieces += [data[at : found.start], placeholder(found.source).encode()]
+            pieces += [view[at : found.start], placeholder(found.source).encode()]
             at = found.end
-        return b"".join([*pieces, data[at:]]) if pieces else data
+        return b"".join([*pieces, view[at:]]) if pieces else data
 
     def redact_so_far(self, text: str) -> tuple[str, str]:
         """Of a text that is still arriving: what is safe to show, and the end that must wait."""

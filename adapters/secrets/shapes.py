@@ -27,6 +27,7 @@ _PRIVATE_KEY = (
     rb"(?:.{0,16000}?-----END %(title)s(?: BLOCK)?-----|%(line)s*+(?:.{1,24}?%(line)s{40,}+)*+)"
 ) % {b"title": _KEY_TITLE, b"line": _LINE}
 _URL_PASSWORD = rb"""[^\s/:@]{0,99}:([^\s/@$<{\[*"'\\][^\s/@"'\\]{7,199})@"""
+_SCHEME, _HOST = re.compile(rb"(?i)(?<=[a-z0-9+]{3})://"), re.compile(rb"@[\w.:/\[\]-]{4}")
 _HOST_OF_EXAMPLES = re.compile(rb"@(localhost|127\.0\.0\.1|host|([\w-]+\.)*example\.\w+)\b")
 
 
@@ -65,8 +66,20 @@ def _last_group(pattern: bytes, data: bytes, at: int) -> _Span:
     return found.span(found.lastindex or 0) if found else None
 
 
+def _is_text(data: bytes) -> bool:
+    try:
+        data.decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def _url_password(data: bytes, at: int) -> _Span:
     if not (span := _last_group(b"://" + _URL_PASSWORD, data, at)):
+        return None
+    # Random bytes have this shape every few gigabytes, but not as text or in a whole URL.
+    is_whole = _SCHEME.match(data, at) and _HOST.match(data, span[1])
+    if not (is_whole or _is_text(data[at : span[1]])):
         return None
     counts = could_be_a_key if _HOST_OF_EXAMPLES.match(data, span[1]) else could_be_a_password
     return span if counts(data[slice(*span)].decode(errors="replace")) else None

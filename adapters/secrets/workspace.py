@@ -61,10 +61,11 @@ class SecretFiles:
                 if listing.folders and folder not in self._above:
                     folders += listing.folders[: max(0, MAX_FOLDERS - len(folders))]
             for path in also:
-                *parents, name = path.split("/")
-                wanted = files.is_env_or_key_file(name) and not files.is_template(name)
+                parent, _, name = path.rpartition("/")
+                if not files.is_env_or_key_file(name) or files.is_template(name):
+                    continue
                 whole = os.path.join(self._workspace, path)
-                if wanted and whole not in self._read and _PASSED_OVER.isdisjoint(parents):
+                if whole not in self._read and _PASSED_OVER.isdisjoint(parent.split("/")):
                     self._learn(whole, None, [])
 
     def _listing(self, folder: str, stamp: Stamp | None) -> _Listing:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import random
 import subprocess
 import sys
 from urllib.parse import quote, quote_plus
@@ -102,6 +103,20 @@ def test_ordinary_text_and_settings_stay_as_they_are(work):
     secrets = watching(work, {".env": env, ".env.example": template})
 
     assert secrets.redact(env + template + code) == env + template + code
+
+
+def test_random_bytes_hold_no_password_but_a_url_in_any_encoding_does():
+    secrets, chance = Secrets(shapes=SHAPES), random.Random(0)
+    # As often as 80 GB of them have these three.
+    noise = b"://".join(chance.randbytes(100) for _ in range(5_000))
+    urls = [
+        f"a://me:{VALUE}ä@h".encode(),
+        f"://me:\x1b[1m{VALUE}@h".encode(),
+        f"mysql://me:{VALUE}ä@db/app".encode("latin-1"),
+    ]
+
+    assert secrets.source_in(noise) is None
+    assert [secrets.source_in(noise + url + noise) for url in urls] == ["password in a URL"] * 3
 
 
 def test_a_password_that_is_a_plain_word_goes_only_where_it_is_a_password(work):
