@@ -8,8 +8,10 @@ import asyncio
 import json
 import socket
 import struct
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
@@ -33,6 +35,8 @@ _MAX_ROUNDS = 10
 # One is enough to leave a variable out, and the kernel searches for each.
 _MAX_EXCERPTS_A_ROUND = 50
 _EDGE = 4 * LONGEST_NEEDED
+# Each mostly waits for the disk, and holds one chunk meanwhile.
+_WRITERS = 3
 
 
 class _Summary(Value, frozen=True):
@@ -161,7 +165,7 @@ class SnapshotTransfers:
             return SnapshotFailed(offer.cell, str(error))
 
     def _ask(self, offer: _Offer) -> None:
-        known = list(self._known) if offer.large else []
+        known = {name: chunk.size for name, chunk in self._known.items()} if offer.large else {}
         request = {"known": known, "without": [excerpt.hex() for excerpt in self._excerpts]}
         # It may have failed already, and then its summary says why.
         with suppress(ConnectionError):
@@ -173,26 +177,27 @@ class SnapshotTransfers:
         chunks: dict[str, _Chunk] = {}
         found: set[bytes] = set()
         # A new chunk waits until the start of the next has been seen.
-        waiting: bytes | None = None
-        while (frame := _read_frame(stream))[0] != SUMMARY:
-            kind, data = frame
-            name = data.decode() if kind == KNOWN_CHUNK else sha256(data)
-            is_new = kind != KNOWN_CHUNK and name not in self._known and name not in chunks
-            chunk = chunks[name] = (
-                _Chunk(len(data), data[:_EDGE], data[-_EDGE:])
-                if is_new
-                else chunks.get(name) or self._known[name]
-            )
-            for excerpt in self._secrets.excerpts(tail + (data if is_new else chunk.head)):
-                if len(found) >= _MAX_EXCERPTS_A_ROUND:
-                    break
-                found.add(excerpt)
-            if waiting is not None and not found:
-                self._blobs.put(waiting)
-            waiting, tail = data if is_new else None, (tail + chunk.tail)[-_EDGE:]
-            names.append(name)
-            if (total := total + chunk.size) > 2 * MAX_SNAPSHOT_BYTES:
-                raise ValueError("it is over the limit of a snapshot's size")
+        waiting: tuple[str, bytes] | None = None
+        with _writing(self._blobs) as put:
+            while (frame := _read_frame(stream))[0] != SUMMARY:
+                kind, data = frame
+                name = data.decode() if kind == KNOWN_CHUNK else sha256(data)
+                is_new = kind != KNOWN_CHUNK and name not in self._known and name not in chunks
+                chunk = chunks[name] = (
+                    _Chunk(len(data), data[:_EDGE], data[-_EDGE:])
+                    if is_new
+                    else chunks.get(name) or self._known[name]
+                )
+                for excerpt in self._secrets.excerpts(tail + (data if is_new else chunk.head)):
+                    if len(found) >= _MAX_EXCERPTS_A_ROUND:
+                        break
+                    found.add(excerpt)
+                if waiting is not None and not found:
+                    put(*waiting)
+                waiting, tail = (name, data) if is_new else None, (tail + chunk.tail)[-_EDGE:]
+                names.append(name)
+                if (total := total + chunk.size) > 2 * MAX_SNAPSHOT_BYTES:
+                    raise ValueError("it is over the limit of a snapshot's size")
         summary = msgspec.convert(map_strings(json.loads(frame[1]), encodable), _Summary)
         if summary.error is not None:
             return SnapshotFailed(offer.cell, summary.error)
@@ -203,10 +208,26 @@ class SnapshotTransfers:
         with suppress(OSError):
             offer.connection.shutdown(socket.SHUT_WR)
         if waiting is not None:
-            self._blobs.put(waiting)
+            self._blobs.put_hashed(*waiting)
         self._known = chunks
         held = (tuple(names), total, summary.variables, summary.unsaved)
         return KernelSnapshotted(offer.cell, *held, offer.python, thinnable=True)
+
+
+@contextmanager
+def _writing(blobs: Blobs) -> Iterator[Callable[[str, bytes], None]]:
+    """Puts chunks in other threads. All are durable once the block has ended without an error."""
+    writes: deque[Future[None]] = deque()
+
+    def put(name: str, data: bytes) -> None:
+        if len(writes) == _WRITERS:
+            writes.popleft().result()
+        writes.append(pool.submit(blobs.put_hashed, name, data))
+
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        yield put
+    for write in writes:
+        write.result()
 
 
 def _read_frame(stream: IO[bytes]) -> tuple[bytes, bytes]:

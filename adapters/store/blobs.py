@@ -75,12 +75,16 @@ class Blobs(ABC):
     def put(self, data: bytes) -> str:
         blob = sha256(data)
         with self.in_use():
-            if self.fault(blob):
-                self._write(blob, zstandard.compress(data))
-            else:
-                # Its age is what spares it until its event is written.
-                self._renew(blob)
+            self.put_hashed(blob, data)
         return blob
+
+    def put_hashed(self, blob: str, data: bytes) -> None:
+        """For a caller that holds `in_use()`, and has itself computed `blob` from `data`."""
+        if self.fault(blob):
+            self._write(blob, zstandard.compress(data))
+        else:
+            # Its age is what spares it until its event is written.
+            self._renew(blob)
 
     def get(self, blob: str) -> bytes:
         if isinstance(found := self._content_or_fault(blob), str):

@@ -31,9 +31,15 @@ SMALL_BYTES = 128_000
 # How long a variable's own pickling code may go without a result, in the kernel and in a fork.
 _SMALL_SECONDS = 0.25
 _STALL_SECONDS = 20
-_WINDOW = 8 * MAX_CHUNK_BYTES
-# A change costs a chunk, and the event's list of all chunks. So a larger snapshot has larger ones.
-FINE_CHUNK_BYTES, _FINE_UP_TO = 96 << 10, 128 << 20
+_WINDOW = 2 * MAX_CHUNK_BYTES
+FINE_CHUNK_BYTES = 96 << 10
+# Each chunk costs a synced file, and a place in every event. So a larger snapshot has larger ones.
+# For a snapshot of at least so many bytes, the usual and the largest size of a chunk.
+_CHUNK_SIZES = {
+    512 << 20: (MAX_CHUNK_BYTES * 2 // 3, MAX_CHUNK_BYTES),
+    128 << 20: (256 << 10, 512 << 10),
+    0: (64 << 10, FINE_CHUNK_BYTES),
+}
 _HOLDS_A_SECRET = "it holds a secret, so load it again from its source"
 
 
@@ -90,13 +96,13 @@ class Saver:
                 except (_NotSmallError, _StalledError):
                     data, summary = b"", {"error": "the variables changed while they were saved"}
 
-    def _next_request(self, requests: IO[bytes]) -> set[str] | None:
-        """The chunks that the host has, if it wants the snapshot, or wants it again."""
+    def _next_request(self, requests: IO[bytes]) -> dict[str, int] | None:
+        """The host's chunks with their sizes, if it wants the snapshot, or wants it again."""
         if not (line := requests.readline()):
             return None
         request = json.loads(line)
         self._secrets = [bytes.fromhex(secret) for secret in request["without"]]
-        return set(request["known"])
+        return dict(request["known"])
 
     def _small(self) -> tuple[bytes, dict[str, Any]]:
         variables, buffer = self._namespace.variables(), io.BytesIO()
@@ -142,7 +148,7 @@ class Saver:
             # The host answers when the save before this one is done, or hangs up for a newer one.
             requests = connection.makefile("rb")
             while (known := self._next_request(requests)) is not None:
-                chunker, variables = _Chunker(connection, known), self._namespace.variables()
+                chunker, variables = Chunker(connection, known), self._namespace.variables()
                 try:
                     with _alarm(_STALL_SECONDS, _StalledError):
                         summary = self._write(variables, within_limit, chunker.add, chunker)
@@ -158,7 +164,7 @@ class Saver:
         variables: dict[str, Any],
         check: Callable[[memoryview, int], None],
         write: Callable[[memoryview, int], object],
-        chunker: "_Chunker | None" = None,
+        chunker: "Chunker | None" = None,
     ) -> dict[str, Any]:
         def checked(data: memoryview, size: int) -> None:
             check(data, size)
@@ -230,20 +236,19 @@ def try_pickling(
     return sizes, failures
 
 
-class _Chunker:
+class Chunker:
     """Cuts where the content says, so that a change alters only the chunks around it."""
 
-    def __init__(self, connection: socket.socket, known: set[str]) -> None:
+    def __init__(self, connection: socket.socket, known: dict[str, int]) -> None:
         self._connection = connection
-        self._known = known
+        self._known, self._known_sizes = known, set(known.values())
         self._pending = bytearray()
         self.expect(0)
 
     def expect(self, size: int) -> None:
         from pyfastcdc import FastCDC
 
-        fine, coarse = (1 << 16, FINE_CHUNK_BYTES), (MAX_CHUNK_BYTES // 2, MAX_CHUNK_BYTES)
-        usual, largest = fine if size <= _FINE_UP_TO else coarse
+        usual, largest = next(sizes for least, sizes in _CHUNK_SIZES.items() if size >= least)
         self._cutter = FastCDC(usual, max_size=largest)
 
     def add(self, data: memoryview, _: int) -> None:
@@ -256,18 +261,19 @@ class _Chunker:
         self._send(everything=True)
 
     def _send(self, *, everything: bool) -> None:
-        chunks = [chunk.data for chunk in self._cutter.cut_buf(bytes(self._pending))]
+        chunks = [chunk.data for chunk in self._cutter.cut_buf(self._pending)]
         # The last one ends where the data so far does, which is no cut.
         self._pending = bytearray(chunks.pop() if chunks and not everything else b"")
         for chunk in chunks:
-            digest = hashlib.sha256(chunk).hexdigest()
+            # The host hashes what it is sent, so only a chunk that it may have is hashed here.
+            digest = hashlib.sha256(chunk).hexdigest() if len(chunk) in self._known_sizes else ""
             known = digest in self._known
             self._connection.sendall(
-                _frame(KNOWN_CHUNK, digest.encode()) if known else _frame(NEW_CHUNK, bytes(chunk))
+                _frame(KNOWN_CHUNK, digest.encode()) if known else _frame(NEW_CHUNK, chunk)
             )
 
 
-def _frame(kind: bytes, data: bytes) -> bytes:
+def _frame(kind: bytes, data: bytes | memoryview) -> bytes:
     return struct.pack(FRAME, kind, len(data)) + data
 
 
