@@ -140,12 +140,11 @@ def restore(options):
     digest = "zlib.crc32(big)"
     with new_store() as store:
         session = run(store, [f"import os, zlib\nbig = os.urandom({count}); {digest}"])
-        saving = times(store, "kernel.snapshotted")[0] - times(store, "cell.finished")[0]
         run(store, [digest], resume=session)
         loading = times(store, "kernel.restored")[0] - times(store, "kernel.started")[1]
         before, after = (e.data["output"] for e in store.events(types=["cell.finished"]))
     assert before == after
-    print(f"{count / 1e9} GB of random bytes: saved in {saving:.1f} s, restored in {loading:.1f} s")
+    print(f"{count / 1e9} GB of random bytes: restored in {loading:.1f} s")
 
 
 class Listener:

@@ -14,6 +14,8 @@ import logs
 from fixtures import Row
 from peers import Peers
 from prefix import prefix
+from secret_scans import secrets
+from snapshots import change, save
 
 import refold
 
@@ -22,6 +24,7 @@ PARTS = {
     for part in (
         *(agents.start, agents.turns, agents.children, agents.memory, prefix),
         *(logs.append, logs.sessions, logs.listing),
+        *(save, change, secrets),
     )
 }
 
