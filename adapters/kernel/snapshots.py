@@ -36,7 +36,7 @@ _MAX_ROUNDS = 10
 _MAX_EXCERPTS_A_ROUND = 50
 _EDGE = 4 * LONGEST_NEEDED
 # Each mostly waits for the disk, and holds one chunk meanwhile.
-_WRITERS = 3
+_WRITERS = 2
 
 
 class _Summary(Value, frozen=True):

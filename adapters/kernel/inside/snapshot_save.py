@@ -252,8 +252,10 @@ class Chunker:
         self._cutter = FastCDC(usual, max_size=largest)
 
     def add(self, data: memoryview, _: int) -> None:
-        for start in range(0, len(data), _WINDOW):
-            self._pending += data[start : start + _WINDOW]
+        while data:
+            room = _WINDOW - len(self._pending)
+            self._pending += data[:room]
+            data = data[room:]
             if len(self._pending) >= _WINDOW:
                 self._send(everything=False)
 
@@ -268,12 +270,13 @@ class Chunker:
             # The host hashes what it is sent, so only a chunk that it may have is hashed here.
             digest = hashlib.sha256(chunk).hexdigest() if len(chunk) in self._known_sizes else ""
             known = digest in self._known
-            self._connection.sendall(
-                _frame(KNOWN_CHUNK, digest.encode()) if known else _frame(NEW_CHUNK, chunk)
-            )
+            kind, data = (KNOWN_CHUNK, digest.encode()) if known else (NEW_CHUNK, chunk)
+            # Apart, or the chunk would be copied.
+            self._connection.sendall(struct.pack(FRAME, kind, len(data)))
+            self._connection.sendall(data)
 
 
-def _frame(kind: bytes, data: bytes | memoryview) -> bytes:
+def _frame(kind: bytes, data: bytes) -> bytes:
     return struct.pack(FRAME, kind, len(data)) + data
 
 
