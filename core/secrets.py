@@ -206,7 +206,8 @@ class Secrets:
     def source_in(self, data: str | bytes) -> str | None:
         """Where the first secret in `data` is from."""
         data = encodable(data).encode() if isinstance(data, str) else data
-        return next((found.source for found in self._index.find(data)), None)
+        found = next(self._index.find(data), None)
+        return found.source if found else None
 
     def excerpts(self, data: bytes) -> Iterator[bytes]:
         """For each secret in `data`, bytes of `data` that give it away."""
@@ -214,8 +215,11 @@ class Secrets:
 
     def redact(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
-        clean = self.redact_bytes(data)
-        return text if clean is data else clean.decode(errors="surrogatepass")
+        if (clean := self.redact_bytes(data)) is data:
+            return text
+        # So that a large text's next copy can take this one's memory.
+        del data
+        return clean.decode(errors="surrogatepass")
 
     def redact_bytes(self, data: bytes) -> bytes:
         pieces: list[bytes | memoryview] = []

@@ -1,19 +1,27 @@
 """Runs refold's command line, then prints the seconds that it spent on secrets.
 
-Those are the seconds inside any function of the modules below, on the clock and in every thread.
+Those are the seconds inside any function of `Secrets` or of what finds secrets in the environment
+and the workspace, on the clock and in every thread, and those of importing them.
 """
 
 import atexit
 import inspect
-import runpy
 import threading
 import time
 from functools import wraps
+from importlib import import_module
 
-from refold.adapters.secrets import variables, workspace
-from refold.core import secrets
+from refold import cli
 
-spent: list[float] = []
+# What they import that a run needs anyway.
+for module in ("core.events.model", "adapters.config.workspace", "adapters.files"):
+    import_module(f"refold.{module}")
+began = time.perf_counter()
+secrets, variables, workspace = (
+    import_module(f"refold.{module}")
+    for module in ("core.secrets", "adapters.secrets.variables", "adapters.secrets.workspace")
+)
+spent = [time.perf_counter() - began]
 thread = threading.local()
 
 
@@ -38,4 +46,4 @@ for owner in (secrets, secrets.Secrets, variables, workspace.SecretFiles):
         if inspect.isfunction(value) and "secret" in value.__module__:
             setattr(owner, name, timed(value))
 atexit.register(lambda: print(sum(spent)))
-runpy.run_module("refold", run_name="__main__")
+cli.main()
