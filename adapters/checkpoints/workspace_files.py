@@ -236,18 +236,18 @@ class WorkspaceFiles:
                 skipped[path] = f"it is over {MAX_FILE_BYTES // 10**6} MB"
                 continue
             try:
-                file = kept.get(path) or packs.read(self._workspace, path, link=stat.S_ISLNK(mode))
+                link = stat.S_ISLNK(mode)
+                pack[path] = kept.get(path) or packs.read(self._workspace, path, link=link)
             except FileNotFoundError:
                 # A running cell has removed it since the scan.
                 scan.stamps[path] = (0, 0, 0, 0, 0)
-                continue
             except OSError as error:
                 skipped[path] = f"it can't be read ({error.strerror})"
-                continue
+        # The search is much slower with system calls in between.
+        for path, file in [*pack.items()]:
             if why := self._secret_in(path, file):
                 skipped[path] = why
-            else:
-                pack[path] = file
+                del pack[path]
         return pack
 
     def _secret_in(self, path: bytes, file: packs.File | None) -> str | None:

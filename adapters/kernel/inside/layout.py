@@ -27,7 +27,7 @@ OUTPUT, RESTORE, SMALL_SNAPSHOT, LARGE_SNAPSHOT = b"o", b"r", b"s", b"l"
 # A snapshot travels as frames: one of these bytes, a length, and that many bytes.
 FRAME = "!cI"
 NEW_CHUNK, KNOWN_CHUNK, SUMMARY = b"n", b"k", b"s"
-MAX_CHUNK_BYTES = 1 << 19
+MAX_CHUNK_BYTES = 1 << 20
 MAX_SNAPSHOT_BYTES = 4 << 30
 
 MAX_IMAGES = 8
