@@ -209,6 +209,10 @@ class Secrets:
         found = next(self._index.find(data), None)
         return found.source if found else None
 
+    def may_be_in(self, texts: Iterable[bytes]) -> bool:
+        """False if none holds a secret. For many small texts, it is faster than asking of each."""
+        return self._index.may_hold(b"\n".join(texts))
+
     def excerpts(self, data: bytes) -> Iterator[bytes]:
         """For each secret in `data`, bytes of `data` that give it away."""
         return (data[one.at : one.end][:LONGEST_NEEDED] for one in self._index.find(data))

@@ -38,6 +38,7 @@ from .scan import Scan, Scanner, Stamp, folders_above
 
 _PACK_BYTES = 1 << 20
 _MAX_PACKS = 64
+_SEARCHED_AT_ONCE = 16
 # Looking at this many takes about as long as handing the work to a thread and back.
 _FEW_NAMES = 200
 
@@ -249,11 +250,15 @@ class WorkspaceFiles:
                 scan.stamps[path] = (0, 0, 0, 0, 0)
             except OSError as error:
                 skipped[path] = f"it can't be read ({error.strerror})"
-        # The search is much slower with system calls in between.
-        for path, file in [*pack.items()]:
-            if why := self._secret_in(path, file):
-                skipped[path] = why
-                del pack[path]
+        # Together, since a search is much slower in small steps, or between system calls.
+        files = [(path, file) for path, file in pack.items() if file]
+        for at in range(0, len(files), _SEARCHED_AT_ONCE):
+            batch = files[at : at + _SEARCHED_AT_ONCE]
+            if self._secrets.may_be_in(text for path, file in batch for text in (path, file[1])):
+                for path, file in batch:
+                    if why := self._secret_in(path, file):
+                        skipped[path] = why
+                        del pack[path]
         return pack
 
     def _secret_in(self, path: bytes, file: packs.File | None) -> str | None:

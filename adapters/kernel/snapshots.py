@@ -10,11 +10,12 @@ import json
 import socket
 import struct
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import IO, NamedTuple
+from itertools import chain, islice
+from typing import IO, NamedTuple, TypeVar
 
 import msgspec
 
@@ -37,8 +38,13 @@ _MAX_ROUNDS = 10
 # One is enough to leave a variable out, and the kernel searches for each.
 _MAX_EXCERPTS_A_ROUND = 50
 _EDGE = 4 * LONGEST_NEEDED
-# Each mostly waits for the disk, and holds one chunk meanwhile.
-_WRITERS = 2
+# How many chunks of a large snapshot are searched at once, and how many written.
+_AHEAD = 3
+# Other threads only repay their cost on the large chunks of a very large snapshot.
+_SEARCHED_IN_PLACE = 200
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class _Summary(Value, frozen=True):
@@ -53,6 +59,15 @@ class _Chunk(NamedTuple):
     size: int
     head: bytes
     tail: bytes
+
+
+class _Part(NamedTuple):
+    name: str
+    is_new: bool
+    # Of a chunk that is not new, only its start.
+    data: bytes
+    # The end of what came before it.
+    before: bytes
 
 
 @dataclass
@@ -173,32 +188,32 @@ class SnapshotTransfers:
 
     def _store(self, offer: _Offer, stream: IO[bytes]) -> KernelSnapshotted | SnapshotFailed | None:
         """None if it held a secret. No chunk with any part of that is stored."""
-        names, total, tail = [], 0, b""
-        chunks: dict[str, _Chunk] = {}
+        arrival = _Arrival(stream, self._known)
         found: set[bytes] = set()
-        # A new chunk waits until the start of the next has been seen.
-        waiting: tuple[str, bytes] | None = None
-        with _writing(self._blobs) as put:
-            while (frame := _read_frame(stream))[0] != SUMMARY:
-                kind, data = frame
-                name = data.decode() if kind == KNOWN_CHUNK else sha256(data)
-                is_new = kind != KNOWN_CHUNK and name not in self._known and name not in chunks
-                chunk = chunks[name] = (
-                    _Chunk(len(data), data[:_EDGE], data[-_EDGE:])
-                    if is_new
-                    else chunks.get(name) or self._known[name]
-                )
-                for excerpt in self._secrets.excerpts(tail + (data if is_new else chunk.head)):
-                    if len(found) >= _MAX_EXCERPTS_A_ROUND:
-                        break
-                    found.add(excerpt)
-                if waiting is not None and not found:
-                    put(*waiting)
-                waiting, tail = (name, data) if is_new else None, (tail + chunk.tail)[-_EDGE:]
-                names.append(name)
-                if (total := total + chunk.size) > 2 * MAX_SNAPSHOT_BYTES:
-                    raise ValueError("it is over the limit of a snapshot's size")
-        summary = msgspec.convert(map_strings(json.loads(frame[1]), encodable), _Summary)
+        # A new chunk waits until the start of the next has been searched.
+        waiting: _Part | None = None
+
+        def searched(part: _Part) -> tuple[_Part, list[bytes]]:
+            excerpts = self._secrets.excerpts(part.before + part.data)
+            return part, [*islice(excerpts, _MAX_EXCERPTS_A_ROUND)]
+
+        def clean(results: Iterable[tuple[_Part, list[bytes]]]) -> Iterator[_Part]:
+            nonlocal waiting
+            for part, excerpts in results:
+                found.update(excerpts[: _MAX_EXCERPTS_A_ROUND - len(found)])
+                if waiting and not found:
+                    yield waiting
+                waiting = part if part.is_new else None
+
+        def put(part: _Part) -> None:
+            self._blobs.put_hashed(part.name, part.data)
+
+        with ThreadPoolExecutor(2 * _AHEAD) as pool:
+            parts = arrival.parts()
+            first = map(searched, islice(parts, _SEARCHED_IN_PLACE))
+            for _ in _map_ahead(pool, put, clean(chain(first, _map_ahead(pool, searched, parts)))):
+                pass
+        summary = arrival.summary
         if summary.error is not None:
             return SnapshotFailed(offer.cell, summary.error)
         if found:
@@ -207,27 +222,50 @@ class SnapshotTransfers:
         # The kernel goes on when it hears that nothing more is wanted.
         with suppress(OSError):
             offer.connection.shutdown(socket.SHUT_WR)
-        if waiting is not None:
-            self._blobs.put_hashed(*waiting)
-        self._known = chunks
-        held = (tuple(names), total, summary.variables, summary.unsaved)
+        if waiting:
+            put(waiting)
+        self._known = arrival.chunks
+        held = (tuple(arrival.names), arrival.size, summary.variables, summary.unsaved)
         return KernelSnapshotted(offer.cell, *held, offer.python, thinnable=True)
 
 
-@contextmanager
-def _writing(blobs: Blobs) -> Iterator[Callable[[str, bytes], None]]:
-    """Puts chunks in other threads. All are durable once the block has ended without an error."""
-    writes: deque[Future[None]] = deque()
+class _Arrival:
+    """One snapshot as it is read."""
 
-    def put(name: str, data: bytes) -> None:
-        if len(writes) == _WRITERS:
-            writes.popleft().result()
-        writes.append(pool.submit(blobs.put_hashed, name, data))
+    def __init__(self, stream: IO[bytes], known: dict[str, _Chunk]) -> None:
+        self._stream, self._known = stream, known
+        self.names: list[str] = []
+        self.chunks: dict[str, _Chunk] = {}
+        self.size, self.summary = 0, _Summary()
 
-    with ThreadPoolExecutor(_WRITERS) as pool:
-        yield put
-    for write in writes:
-        write.result()
+    def parts(self) -> Iterator[_Part]:
+        tail = b""
+        while (frame := _read_frame(self._stream))[0] != SUMMARY:
+            kind, data = frame
+            name = data.decode() if kind == KNOWN_CHUNK else sha256(data)
+            is_new = kind != KNOWN_CHUNK and name not in self._known and name not in self.chunks
+            chunk = self.chunks[name] = (
+                _Chunk(len(data), data[:_EDGE], data[-_EDGE:])
+                if is_new
+                else self.chunks.get(name) or self._known[name]
+            )
+            self.names.append(name)
+            self.size += chunk.size
+            if self.size > 2 * MAX_SNAPSHOT_BYTES:
+                raise ValueError("it is over the limit of a snapshot's size")
+            yield _Part(name, is_new, data if is_new else chunk.head, tail)
+            tail = (tail + chunk.tail)[-_EDGE:]
+        self.summary = msgspec.convert(map_strings(json.loads(frame[1]), encodable), _Summary)
+
+
+def _map_ahead(pool: Executor, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Unlike `pool.map`, it holds only a few items at a time."""
+    running: deque[Future[R]] = deque()
+    for item in items:
+        running.append(pool.submit(work, item))
+        if len(running) > _AHEAD:
+            yield running.popleft().result()
+    yield from (future.result() for future in running)
 
 
 def _read_frame(stream: IO[bytes]) -> tuple[bytes, bytes]:

@@ -208,14 +208,13 @@ def _is_pointer(path: Path) -> bool:
 
 def _children(folder: Path, *, links: bool = False) -> list[Path]:
     """The folders in it, or else the links."""
-    with suppress(OSError):
+    with suppress(OSError), os.scandir(folder) as found:
         if links or os.path.realpath(folder, strict=True) == str(folder):
-            with os.scandir(folder) as found:
-                return [
-                    folder / one.name
-                    for one in found
-                    if one.is_symlink() == links and (links or one.is_dir())
-                ]
+            return [
+                folder / one.name
+                for one in found
+                if one.is_symlink() == links and (links or one.is_dir())
+            ]
     return []
 
 

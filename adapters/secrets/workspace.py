@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...core.secrets import Secrets
 from ..config.workspace import folders_inward
-from ..files import Stamp, head_of, stamp_of
+from ..files import Stamp, head_of, is_settled, stamp_of
 from . import files
 from .variables import secrets_among
 
@@ -20,8 +20,6 @@ _PASSED_OVER = frozenset(
     {".git", "node_modules", "site-packages", "__pycache__", ".cache", "locales", "i18n"}
     | {".mypy_cache", ".ruff_cache", ".tox", ".venv"}
 )
-# A file can change twice within one tick of the clock that stamps it.
-_TICK_NS = 20_000_000
 
 
 class _Listing(NamedTuple):
@@ -46,15 +44,15 @@ class SecretFiles:
         `also` are paths from the workspace, which may lie beyond that limit.
         """
         with self._lock:
-            settled, entries = time.time_ns() - _TICK_NS, 0
+            began, entries = time.time_ns(), 0
             folders = [self._workspace, *self._above]
             for folder in folders:
                 try:
-                    listing = self._listing(folder, _stamp(folder, settled))
+                    listing = self._listing(folder, _stamp(folder, began))
                 except OSError:
                     continue
                 for path in listing.files:
-                    self._learn(path, _stamp(path, settled), listing.templates)
+                    self._learn(path, _stamp(path, began), listing.templates)
                 entries += listing.entries
                 if entries > MAX_ENTRIES:
                     break
@@ -94,9 +92,9 @@ class SecretFiles:
         self._read[path] = stamp
 
 
-def _stamp(path: str, settled: int) -> Stamp | None:
+def _stamp(path: str, began: int) -> Stamp | None:
     """None if the last change is too recent to go by."""
-    return stamp if (stamp := stamp_of(path)) and stamp.changed < settled else None
+    return stamp if (stamp := stamp_of(path)) and is_settled(stamp.changed, began) else None
 
 
 def _named_values(path: str) -> list[tuple[str, str]]:

@@ -51,6 +51,7 @@ class WorkspaceWatch:
         self._read_only = {str(path): _identity(str(path)) for path in read_only}
         self._baselines = Baselines(self._project, setup)
         self._baseline: Baseline | None = None
+        self._encoded: tuple[object, bytes] | None = None
         self._made: set[str] = set()
         self._tracked: Collection[Path] = ()
         self._autorun: dict[Path, str] = {}
@@ -64,9 +65,11 @@ class WorkspaceWatch:
         self._baseline = held = self._baselines.current()
         # Replacing a file from outside also ends its read-only mount.
         self._read_only = {p: was for p, was in self._read_only.items() if _identity(p) == was}
-        exposed = held.without(self._read_only)
+        exposed = (held, [*self._read_only])
+        if self._encoded is None or self._encoded[0] != exposed:
+            self._encoded = exposed, baseline.encode(held.without(self._read_only))
         with as_storage_error("write", self._saved):
-            write_atomically(self._saved, baseline.encode(exposed), durable=False)
+            write_atomically(self._saved, self._encoded[1], durable=False)
         return facts
 
     def put_back(self) -> list[WorkspaceReport]:
