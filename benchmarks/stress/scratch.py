@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
@@ -69,7 +70,6 @@ class ScratchHome:
         self.store = refold.open_store(home, on_warning=lambda _: None)
         # For each new session.
         self.flags: tuple[str, ...] = ()
-        self._environment: dict[str, str] = {}
 
     def use_sandbox(self, name: str) -> None:
         self.flags = ("--sandbox", "off" if name == "off" else "on")
@@ -77,7 +77,8 @@ class ScratchHome:
             # As on a machine that forbids the namespaces that bubblewrap needs.
             (programs := self.folder / "bin").mkdir()
             (programs / "bwrap").symlink_to(shutil.which("false"))
-            self._environment["PATH"] = f"{programs}:{os.environ['PATH']}"
+            # Ours too, as a daemon's worker takes the environment of whoever sends to it.
+            os.environ["PATH"] = f"{programs}:{os.environ['PATH']}"
 
     def events(self, *types: str) -> list[refold.Event]:
         return list(self.store.events(types=types))
@@ -86,7 +87,6 @@ class ScratchHome:
         with (self.folder / "printed.txt").open("w") as printed:
             return subprocess.Popen(
                 [sys.executable, "-P", *program, *arguments],
-                env=os.environ | self._environment,
                 cwd=self.work,
                 stdin=subprocess.DEVNULL,
                 stdout=printed,
@@ -124,7 +124,7 @@ class ScratchHome:
 def new_scratch(model: refold.ScriptedModel, disk: Path | None = None) -> Iterator[ScratchHome]:
     """Its folder is kept if anything goes wrong."""
     folder = Path(tempfile.mkdtemp(prefix="refold-stress-"))
-    with model:
+    with model, patch.dict(os.environ):
         scratch = ScratchHome(folder, (disk or folder) / "home", model)
         try:
             with scratch.store:
