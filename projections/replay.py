@@ -99,12 +99,15 @@ def walk(
 def rebuild(state: Session, position: int, fact: ModelRequested, encode: Encode) -> RebuiltRequest:
     conversation = state.input_of(fact.prompt)
     request = conversation.request()
-    body = encode(fact.encoder, fact.model, request)
-    erased = not fact.wire_digest
-    mismatch = None
+    erased, mismatch = not fact.wire_digest, None
+    try:
+        body = encode(fact.encoder, fact.model, request)
+    except (TypeError, ValueError) as error:
+        # A model's settings are any JSON, and an archive may come from anyone.
+        body, mismatch = b"", f"no request can be made with its recorded settings ({error})"
     if conversation.digest != fact.request_digest:
         mismatch = "the rebuilt request doesn't match its recorded digest"
-    elif body is not None and not erased and sha256(body) != fact.wire_digest:
+    elif body and not erased and sha256(body) != fact.wire_digest:
         mismatch = "the rebuilt body doesn't match the digest of the one that was sent"
     call = call_of(state, fact.prompt)
     entries = state.view.in_view if call.sees_harness else ()

@@ -108,6 +108,10 @@ def test_a_spoilt_archive(archive, fresh, tmp_path):
     taken = next(at for at, event in enumerate(events) if event[1]["type"] == "message.taken")
     for odd in ({"message": "\0"}, {"more": garbage.Written(garbage.nested(256))}):
         assert not with_event(taken, events[taken][1], events[taken][2] | odd)
+    asked = next(at for at, event in enumerate(events) if event[1]["type"] == "model.requested")
+    _, header, body = events[asked]
+    for settings in ({"max_tokens_field": True}, {"fields": 1}):
+        with_event(asked, header, body | {"model": body["model"] | {"settings": settings}})
     check_events()
     check_bytes()
     assert seen == {True, False}
