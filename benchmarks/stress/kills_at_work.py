@@ -1,6 +1,5 @@
 """Kills any process of a session at work, in the foreground or in the daemon. It must go on."""
 
-import os
 import signal
 import time
 from contextlib import suppress
@@ -97,20 +96,21 @@ class Run(Operation):
                 return None
             reached.connection.close()
             return ours.get(reached.daemon.pid)
-        root = self._root().id
-        kernels = [
-            ours[event.data["pid"]]
-            for event in self._scratch.store.events(types=["kernel.started"])
-            if event.data["pid"] in ours
-            if event.stream.endswith(root) != (target == "child's kernel")
-        ]
-        if not kernels or target != "fork server":
-            return self._chance.choice(kernels or [None])
-        with suppress(psutil.NoSuchProcess):
-            # Between the two stands the kernel's supervisor.
-            server = kernels[0].parent().parent()
-            return server if server.pid in ours and server.pid != os.getpid() else None
-        return None
+        started = [e for e in self._scratch.events("kernel.started") if e.data["pid"] in ours]
+        if target == "fork server":
+            # With no sandbox a kernel outlives its server, and only a later kernel has one.
+            servers = (_server_of(ours[event.data["pid"]]) for event in started)
+            return next((server for server in servers if server and server.pid in ours), None)
+        root, of_child = self._root().id, target == "child's kernel"
+        kernels = [ours[e.data["pid"]] for e in started if e.stream.endswith(root) != of_child]
+        return self._chance.choice(kernels or [None])
+
+
+def _server_of(kernel: psutil.Process) -> psutil.Process | None:
+    """Between the two stands the kernel's supervisor."""
+    with suppress(psutil.NoSuchProcess):
+        return (supervisor := kernel.parent()) and supervisor.parent()
+    return None
 
 
 class Daemon(Run):
