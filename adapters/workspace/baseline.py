@@ -12,6 +12,7 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -69,17 +70,25 @@ class Baselines:
 
     def __init__(self, project: Path, setup: Setup) -> None:
         self._project, self._setup = project, setup
-        self._last: tuple[Baseline, dict[str, list[Stamp]]] | None = None
+        self._last: tuple[Baseline, dict[str, list[Stamp]], dict[str, Stamp | None]] | None = None
 
     def current(self) -> Baseline:
-        if self._last and all(_stamps(path) == was for path, was in self._last[1].items()):
-            return self._last[0]
+        if self._last:
+            found, stamps, above = self._last
+            same = all(_stamps(path) == was for path, was in stamps.items())
+            if same and all(_stamp_on_the_way(path) == was for path, was in above.items()):
+                return found
         began, protected = time.time_ns(), places.protected(self._setup)
         found = take(self._project, protected)
         sources = {*map(str, protected.sources), *found.paths, *found.entries}
         stamps = {path: _stamps(path) for path in sources}
-        settled = all(is_settled(one.changed, began) for both in stamps.values() for one in both)
-        self._last = (found, stamps) if settled else None
+        parents = {str(up) for path in sources for up in Path(path).parents} - sources
+        above = {path: _stamp_on_the_way(path) for path in parents}
+        seen = chain(*stamps.values(), filter(None, above.values()))
+        settled = all(is_settled(one.changed, began) for one in seen)
+        # A file that has gone since it was read left no stamp to show that.
+        is_whole = all(stamps[path] for path in found.entries)
+        self._last = (found, stamps, above) if settled and is_whole else None
         return found
 
 
@@ -88,6 +97,12 @@ def _stamps(path: str) -> list[Stamp]:
     own = stamp_of(path, follow_symlinks=False)
     target = stamp_of(path) if own and stat.S_ISLNK(own.mode) else None
     return [*filter(None, (own, target))]
+
+
+def _stamp_on_the_way(path: str) -> Stamp | None:
+    """What else a folder holds doesn't matter, only that it is still that folder."""
+    own = stamp_of(path, follow_symlinks=False)
+    return own._replace(size=0, changed=0) if own and stat.S_ISDIR(own.mode) else own
 
 
 def take(project: Path, protected: places.Protected) -> Baseline:
