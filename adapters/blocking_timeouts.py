@@ -29,7 +29,9 @@ def run_program(
 ) -> "subprocess.CompletedProcess[bytes]":
     """As `subprocess.run` does with `capture_output`. Raises TimeoutError."""
     pipe, printed = subprocess.PIPE, Future[tuple[bytes, bytes]]()
-    process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, **options)
+    # Some programs act otherwise on a pipe, even an empty one.
+    source = pipe if stdin else subprocess.DEVNULL
+    process = subprocess.Popen(words, stdin=source, stdout=pipe, stderr=pipe, **options)
 
     def communicate() -> None:
         try:
@@ -45,6 +47,7 @@ def run_program(
         raise TimeoutError(f"it took over {seconds:g} s") from None
     finally:
         process.kill()
+        process.wait()
     return subprocess.CompletedProcess(words, process.returncode, *output)
 
 

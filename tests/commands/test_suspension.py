@@ -1,6 +1,7 @@
 """Time spent suspended counts against no limit."""
 
 import asyncio
+import os
 import signal
 import socket
 import sys
@@ -68,6 +69,21 @@ def test_a_program_and_a_socket_reach_their_limits_only_after_the_pause():
             SocketFile(ours, 0.01).read(4)
     with pytest.raises(TimeoutError, match=r"took over 0\.01 s"):
         run_program(["sleep", "60"], 0.01)
+
+
+def test_a_program_without_input_gets_no_pipe_to_read():
+    assert run_program(["sh", "-c", "test -c /dev/stdin"], 30).returncode == 0
+
+
+def test_a_program_that_took_too_long_is_gone_though_its_child_holds_the_output(tmp_path):
+    with pytest.raises(TimeoutError):
+        run_program(["sh", "-c", "sleep 30 & echo $$ $! > ids; wait"], 0.3, cwd=tmp_path)
+    program, child = map(int, (tmp_path / "ids").read_text().split())
+    try:
+        with pytest.raises(ProcessLookupError):
+            os.kill(program, 0)
+    finally:
+        os.kill(child, signal.SIGTERM)
 
 
 def test_a_snapshot_s_alarm_counts_a_stop_once():
