@@ -144,3 +144,20 @@ def test_missing_bytecode_is_written_once_and_never_from_the_workspace(tmp_path,
 
     assert Path(cache_from_source(str(source))).exists()
     assert (tmp_path / "runs").read_text() == "installed "
+
+
+def test_an_optimizing_python_gets_the_bytecode_that_it_looks_for(tmp_path):
+    """Or every start would compile again."""
+    venv.create(root := tmp_path / "env", symlinks=True)
+    source = Path(sysconfig.get_path("purelib", "venv", {"base": str(root)}), "library.py")
+    source.touch()
+    program = f"""
+import sys
+from refold.adapters.kernel.bytecode import compile_imports
+sys.executable, sys.dont_write_bytecode = {str(root / "bin" / "python")!r}, False
+compile_imports("library", [{str(source)!r}])
+"""
+
+    subprocess.run([sys.executable, "-I", "-B", "-O", "-c", program], check=True)
+
+    assert Path(cache_from_source(str(source), optimization=1)).exists()

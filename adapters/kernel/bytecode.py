@@ -27,7 +27,7 @@ def compile_imports(module: str, samples: Iterable[str]) -> None:
     with suppress(OSError, subprocess.TimeoutExpired):
         # It is outside the sandbox, so -I keeps the workspace and PYTHONPATH off its path.
         subprocess.run(
-            [sys.executable, "-I", "-c", f"import {module}"],
+            [sys.executable, "-I", *["-O"] * sys.flags.optimize, "-c", f"import {module}"],
             cwd=os.sep,
             stdin=subprocess.DEVNULL,
             capture_output=True,
