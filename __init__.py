@@ -7,7 +7,10 @@ because the kernel imports this package too and must stay light.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .adapters import editable_installs as _editable_installs
 from .adapters.version import __version__ as __version__
+
+_editable_installs.restrict()
 
 if TYPE_CHECKING:
     from .adapters.app.plugin_types import (

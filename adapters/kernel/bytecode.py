@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import cache_from_source, find_spec
 
+from .. import editable_installs
 from .inside.layout import MODULE
 
 _SECONDS = 60
@@ -24,10 +25,12 @@ def compile_imports(module: str, samples: Iterable[str]) -> None:
     """Imports `module` in another process, if one of the source files `samples` has no bytecode."""
     if sys.dont_write_bytecode or sys.pycache_prefix or not any(map(_is_uncompiled, samples)):
         return
+    # It is outside the sandbox, so no workspace may be on its path, by PYTHONPATH or otherwise.
+    flags = ["-I", *["-O"] * sys.flags.optimize]
+    program = f"import sys; sys.path = [e for e in sys.path if e not in sys.argv]; import {module}"
     with suppress(OSError, subprocess.TimeoutExpired):
-        # It is outside the sandbox, so -I keeps the workspace and PYTHONPATH off its path.
         subprocess.run(
-            [sys.executable, "-I", *["-O"] * sys.flags.optimize, "-c", f"import {module}"],
+            [sys.executable, *flags, "-c", program, *editable_installs.folders()],
             cwd=os.sep,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ...core.events.session import Setup
 from ...core.values import sha256
+from .. import editable_installs
 from ..config.workspace import folders_inward, git_places
 from ..files import head_of
 from ..git import Git, GitError
@@ -49,7 +50,7 @@ _MAX_DEPTH = 10
 
 @dataclass(frozen=True)
 class Protected:
-    """Where git or a shell finds code to run, and `git diff` would not show a change.
+    """Where git, a shell or refold's Python finds code to run unasked.
 
     No path has a link above it, and it need not exist.
     """
@@ -94,7 +95,7 @@ def temp_root(store: str) -> Path:
 def python_folders() -> set[Path]:
     """Where this Python and refold are installed."""
     searched = (*sys.path[not sys.flags.safe_path :], *os.environ.get("PYTHONPATH", "").split(":"))
-    prefixes = {sys.prefix, sys.base_prefix, *filter(None, searched)}
+    prefixes = {sys.prefix, sys.base_prefix, *filter(None, searched), *editable_installs.folders()}
     return {Path(prefix).absolute() for prefix in prefixes} | {Path(__file__).parents[2]}
 
 
@@ -135,6 +136,9 @@ def protected(setup: Setup) -> Protected:
     for home in homes:
         if any(home.is_relative_to(place) for place in (workspace, *allowed)):
             paths |= {home / name for name in _START_UP}
+    for folder in map(os.path.realpath, editable_installs.folders()):
+        if any(map(Path(folder).is_relative_to, (workspace, *allowed))):
+            paths |= set(map(Path, editable_installs.start_up_files(folder)))
     configs = [folder / name for folder in folders for name in CONFIGS]
     configs += [home / name for home in homes for name in _GIT_CONFIGS]
     tops = {project, *checkouts, *(root.parent for root in roots if root.is_dir())}

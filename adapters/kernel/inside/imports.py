@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import FrameType
 
+from ... import editable_installs
+
 # These import on behalf of a variable that is being loaded.
 _FOR_CELLS = {f"{__package__}.{name}" for name in ("snapshot_restore", "context", "workers")}
 
@@ -25,6 +27,7 @@ def arrange(python: str, packages: str, later: list[str]) -> None:
 
     `later` is the folders that Python would have started with, had an agent no access to them.
     """
+    editable_installs.lift()
     before = [entry for entry in sys.path if entry]
     at = next((at for at, entry in enumerate(before) if entry.endswith("-packages")), len(before))
     workspace = Path.cwd()
