@@ -107,9 +107,8 @@ def turns(runs: int, scale: int) -> Iterator[Row]:
             bare += [1000 * seconds for seconds in json.loads(printed)[10:]]
         long = turn_times(fixture, last + 20)
     measure = "From a reply to the next request, with one trivial cell"
-    yield Row(
-        "turn", measure, statistics.median(ours), "ms", 1.25, baseline=statistics.median(bare)
-    )
+    turn, cell = statistics.median(ours), statistics.median(bare)
+    yield Row("turn", measure, turn, "ms", 1.25, baseline=cell, best_of=min)
     early, late = statistics.median(long[5:45]), statistics.median(long[last - 20 :])
     measure = f"The same at turn {last:,}, against turn 10"
     yield Row("late_turn", measure, late, "ms", 1.25, baseline=early)
