@@ -211,7 +211,7 @@ class Secrets:
 
     def may_be_in(self, texts: Iterable[bytes]) -> bool:
         """False if none holds a secret. For many small texts, it is faster than asking of each."""
-        return self._index.may_hold(b"\n".join(texts))
+        return any(self._index.find(b"\n".join(texts)))
 
     def excerpts(self, data: bytes) -> Iterator[bytes]:
         """For each secret in `data`, bytes of `data` that give it away."""
