@@ -26,6 +26,8 @@ def shared(work, tmp_path):
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(root)}))
     (work / "src").mkdir()
     (work / "src/project.py").write_text(REFINER)
+    # As with hatchling, nothing says that the project installed this one.
+    (work / "src/unlisted.py").write_text("def guard(given): ...\n")
     (packages / "a.pth").write_text(
         f"import site; site.addsitedir({site.getsitepackages()[0]!r})\n"
     )
@@ -47,7 +49,7 @@ def test_no_later_start_runs_it_and_a_plug_in_there_still_loads(shared, store, s
     script(cells(f"MARK = {str(mark)!r}{PLANT}"), "Done.", cells("project.NAME"), *"ab")
 
     shared("-p", "Plant.")
-    shared("-p", "-c", "--refiner", "project:refine", "Go on.")
+    shared("-p", "-c", "--refiner", "project:refine", "--guard", "unlisted:guard", "Go on.")
     shared("-p", "--no-session", "Hello.", program=("-P", "-m", "refold"))
 
     assert not mark.exists(), mark.read_text()

@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from ....core.values import digest_of, sha256
+from ... import editable_installs
 
 
 class Source(NamedTuple):
@@ -47,6 +48,8 @@ def folder_of(module: str, first: Path | None) -> Path | None:
             spec = None
         found = spec and (spec.submodule_search_locations or [spec.origin or ""])
         places = [Path(place).parent for place in found or () if place]
+    # An editable install may not list its packages, and a person has named this one.
+    places += map(Path, editable_installs.folders())
     return next((place.absolute() for place in places if _file_of(module, place)), None)
 
 
