@@ -69,6 +69,7 @@ def start(runs: int, scale: int) -> Iterator[Row]:
         fixture.model(lambda r: sizes.append(len(r.body)) or one_cell(r)),
     ):
         ours, bare = beside_bare_start(fixture, runs)
+        fixture.expect_cells(runs + 1)
         yield Row("start", "`-p` with one cell, whole process", ours, "s", 0.45, baseline=bare)
         yield Row("request", "First request", sizes[0] / 1000, "kB", 7)
         for flag in ("--version", "--help"):
@@ -79,6 +80,7 @@ def start(runs: int, scale: int) -> Iterator[Row]:
 def children(runs: int, scale: int) -> Iterator[Row]:
     with new_fixture() as fixture, fixture.model(fanning_out(16 * scale)):
         ours, bare = beside_bare_start(fixture, runs)
+        fixture.expect_cells((runs + 1) * (16 * scale + 1))
     measure = f"{16 * scale} children that each run a cell"
     yield Row("children", measure, ours, "s", 1.25 * scale, baseline=bare)
 
@@ -106,6 +108,7 @@ def turns(runs: int, scale: int) -> Iterator[Row]:
             printed = fixture.output(sys.executable, "-c", BARE_CELLS).splitlines()[-1]
             bare += [1000 * seconds for seconds in json.loads(printed)[10:]]
         long = turn_times(fixture, last + 20)
+        fixture.expect_cells(60 * runs + last + 20)
     measure = "From a reply to the next request, with one trivial cell"
     turn, cell = statistics.median(ours), statistics.median(bare)
     yield Row("turn", measure, turn, "ms", 1.25, baseline=cell, best_of=min)

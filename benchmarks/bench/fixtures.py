@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -90,6 +91,13 @@ class Fixture:
         began = time.perf_counter()
         self.output(*words)
         return time.perf_counter() - began
+
+    def expect_cells(self, count: int) -> None:
+        """A run whose cells fail still exits with 0, and would be timed as a fast one."""
+        with refold.open_store(self.home) as store:
+            ended = [event.data["status"] for event in store.events(types=["cell.finished"])]
+        if ended != ["ok"] * count:
+            raise SystemExit(f"{count} cells should have run, but there were {Counter(ended)}")
 
 
 @contextmanager
