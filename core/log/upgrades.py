@@ -5,7 +5,7 @@ The stored bytes never change. The texts here are those of that release, and mus
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,9 +13,11 @@ from msgspec.structs import replace
 from .. import answers
 from ..answer_types import ANSWER_TYPES
 from ..events import Event
-from ..events.model import ModelReplied
+from ..events.model import ModelFailed, ModelReplied
 from ..events.session import EndReason, RunFinished
 from ..messages import text_of
+
+Outcome = TypeVar("Outcome", ModelReplied, ModelFailed)
 
 # By how the error ends.
 _REASONS: dict[str, EndReason] = {
@@ -43,12 +45,23 @@ def _with_answer(reply: ModelReplied) -> ModelReplied:
         with suppress(ValueError):
             answer = answers.read(kind, text_of(reply.parts), reply.stop)
             return replace(reply, answer=msgspec.to_builtins(answer))
-    return reply
+    return _without_ill_typed_answer(reply)
+
+
+def _without_ill_typed_answer(outcome: Outcome) -> Outcome:
+    """An archive may come from anyone, and no fold may refuse an event."""
+    if outcome.answer is not None and (kind := ANSWER_TYPES.get(outcome.purpose)):
+        try:
+            msgspec.convert(outcome.answer, kind)
+        except ValueError:
+            return replace(outcome, answer=None)
+    return outcome
 
 
 _UPGRADES: dict[type[Event], Callable[[Any], Event]] = {
     RunFinished: _with_reason,
     ModelReplied: _with_answer,
+    ModelFailed: _without_ill_typed_answer,
 }
 
 

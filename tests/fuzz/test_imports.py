@@ -112,6 +112,9 @@ def test_a_spoilt_archive(archive, fresh, tmp_path):
     _, header, body = events[asked]
     for settings in ({"max_tokens_field": True}, {"fields": 1}):
         with_event(asked, header, body | {"model": body["model"] | {"settings": settings}})
+    for at, (_, header, body) in enumerate(events):
+        if header["type"] == "model.replied" and body.get("answer"):
+            with_event(at, header, body | {"answer": {"edits": 1}})
     check_events()
     check_bytes()
     assert seen == {True, False}
