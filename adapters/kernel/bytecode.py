@@ -1,7 +1,6 @@
 """Compiles what a kernel imports, which it can't do from its sandbox and uv doesn't at install."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,6 +8,7 @@ from functools import cache
 from importlib.util import cache_from_source, find_spec
 
 from .. import editable_installs
+from ..blocking_timeouts import run_program
 from .inside.layout import MODULE
 
 _SECONDS = 60
@@ -28,15 +28,9 @@ def compile_imports(module: str, samples: Iterable[str]) -> None:
     # It is outside the sandbox, so no workspace may be on its path, by PYTHONPATH or otherwise.
     flags = ["-I", *["-O"] * sys.flags.optimize]
     program = f"import sys; sys.path = [e for e in sys.path if e not in sys.argv]; import {module}"
-    with suppress(OSError, subprocess.TimeoutExpired):
-        subprocess.run(
-            [sys.executable, *flags, "-c", program, *editable_installs.folders()],
-            cwd=os.sep,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_SECONDS,
-            check=False,
-        )
+    words = [sys.executable, *flags, "-c", program, *editable_installs.folders()]
+    with suppress(OSError):
+        run_program(words, _SECONDS, cwd=os.sep)
 
 
 def _is_uncompiled(source: str) -> bool:
